@@ -1,0 +1,1 @@
+"""The module that reads the change topic and writes one target."""

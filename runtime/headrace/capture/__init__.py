@@ -1,0 +1,1 @@
+"""The module that reads the source and writes the change topic."""

@@ -1,0 +1,1 @@
+"""What travels between capture and the appliers, and how Kafka carries it."""

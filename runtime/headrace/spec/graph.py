@@ -1,0 +1,114 @@
+"""The spec of a ReplicationGraph."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from headrace.spec.base import Spec
+from headrace.spec.connections import Connection, Queue
+from headrace.spec.mappings import TableMapping
+
+
+class Pods(Spec):
+    resources: dict[str, Any] | None = None
+    """The container's requests and limits."""
+    node_selector: dict[str, str] | None = None
+    """The pod's node selector."""
+    tolerations: list[dict[str, Any]] | None = None
+    """The pod's tolerations."""
+    affinity: dict[str, Any] | None = None
+    """The pod's affinity."""
+    labels: dict[str, str] | None = None
+    """Labels to add to the pod."""
+    annotations: dict[str, str] | None = None
+    """Annotations to add to the pod."""
+
+
+class TableSelector(Spec):
+    name: str
+    """A table, spelled as in SQL, or a pattern with *, which also picks up tables created later."""
+    insert_only: bool = False
+    """Publish inserts alone, which is safe for a table with no key."""
+
+
+class Slot(Spec):
+    name: str | None = None
+    """The replication slot; made from the graph's namespace and name if omitted. It cannot be changed."""
+    max_retained_wal: str = "20Gi"
+    """The most WAL that a stopped capture keeps. Past it the slot is dropped, and a resync follows."""
+
+    @property
+    def max_retained_wal_bytes(self) -> int:
+        digits = self.max_retained_wal.rstrip("kKMGTi")
+        unit = self.max_retained_wal[len(digits) :]
+        power = " KMGT".index(unit[:1].upper() or " ")
+        return int(float(digits) * (1024 if unit.endswith("i") else 1000) ** power)
+
+
+class Publication(Spec):
+    name: str | None = None
+    """The publication; made from the graph's namespace and name if omitted. It cannot be changed."""
+    managed: bool = True
+    """Whether Headrace creates and maintains it. If false, a DBA has made it."""
+
+
+class Source(Spec):
+    connection: Connection
+    """The source database."""
+    tables: list[TableSelector]
+    """The tables to replicate. An exact name overrides a pattern."""
+    exclude: list[str] = Field(default_factory=list)
+    """Names or patterns that the patterns in tables do not pick up."""
+    keyless_tables: Literal["Refuse", "SetReplicaIdentityFull"] = "Refuse"
+    """What to do about a table with no replica identity, whose updates would fail once it is published."""
+    slot: Slot = Field(default_factory=Slot)
+    """The replication slot."""
+    publication: Publication = Field(default_factory=Publication)
+    """The publication."""
+    mappings: list[TableMapping] = Field(default_factory=list)
+    """Mappings that run in capture, before anything reaches Kafka."""
+    pods: Pods | None = None
+    """Settings of the capture pod."""
+
+
+class TargetOptions(Spec):
+    save_to_db: bool = Field(default=True, alias="save.skipped.tx.to.db")
+    """Record failed vectors in the target's conflict table."""
+    save_to_kafka: bool = Field(default=False, alias="save.skipped.tx.to.kafka")
+    """Record constraint violations in the conflict topic."""
+
+
+class Target(Spec):
+    name: str
+    """Names the target in status, in handlers and on the command line."""
+    connection: Connection
+    """The target database."""
+    initial_copy: bool = True
+    """Copy the source's existing rows before streaming."""
+    metadata_schema: str = "grdl"
+    """The schema that holds Headrace's own tables. It cannot be changed."""
+    options: TargetOptions = Field(default_factory=TargetOptions)
+    """Where failed vectors are recorded, besides the error topic."""
+    mappings: list[TableMapping] = Field(default_factory=list)
+    """Mappings that run in this target's applier."""
+    suspend: bool | None = None
+    """Pause this applier."""
+    pods: Pods | None = None
+    """Settings of this applier's pod."""
+
+
+class GraphSpec(Spec):
+    source: Source
+    """Where the changes come from."""
+    queue: Queue
+    """The Kafka cluster that carries them."""
+    targets: list[Target]
+    """Where they go, with one applier for each."""
+    resync_policy: Literal["Automatic", "Manual"] = "Automatic"
+    """Whether a gap is healed by a resync, or aborts until a person runs one."""
+    deletion_policy: Literal["Delete", "Retain"] = "Delete"
+    """Whether deleting the graph drops the slot and the publications that it created."""
+    suspend: bool | None = None
+    """Pause capture and every applier."""
+    pods: Pods | None = None
+    """Settings of every pod."""
