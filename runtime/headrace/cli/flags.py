@@ -1,0 +1,75 @@
+"""kubectl's flags, which may stand before or after the subcommand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+
+
+@dataclass
+class Flags:
+    namespace: str | None = None
+    context: str | None = None
+    kubeconfig: str | None = None
+    output: str | None = None
+    files: tuple[Path, ...] = ()
+
+
+def current_flags() -> Flags:
+    return click.get_current_context().ensure_object(Flags)
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    flags = context.ensure_object(Flags)
+    if parameter.name == "files":
+        flags.files += value
+    elif value is not None:
+        setattr(flags, str(parameter.name), value)
+
+
+def _flag(*names: str, **settings: Any) -> Callable[[Decorated], Decorated]:
+    return click.option(*names, expose_value=False, callback=_remember, **settings)
+
+
+def manifest_flags(function: Decorated) -> Decorated:
+    function = _flag("-n", "--namespace", metavar="NAME", help="The graph's namespace.")(function)
+    return _flag(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Manifests, or a folder of them: work on a local run, with no cluster.",
+    )(function)
+
+
+def graph_flags(function: Decorated) -> Decorated:
+    function = _flag("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")(function)
+    function = _flag("--context", metavar="NAME", help="The kubeconfig context to use.")(function)
+    return manifest_flags(function)
+
+
+def output_flag(*more: str) -> Callable[[Decorated], Decorated]:
+    return _flag("-o", "--output", type=click.Choice(["json", "yaml", *more]), help="The format to print.")
+
+
+yes_flag = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+target_flag = click.option("--target", metavar="NAME", help="One target; every target if omitted.")
+
+
+class GraphCommand(click.Command):
+    """Reads `-f a.yaml b.yaml`, which is what a shell makes of `-f *.yaml`, as two files and not as a GRAPH."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for word in args:
+            is_path = "/" in word or word.endswith((".yaml", ".yml", ".json"))
+            if is_path and not word.startswith("-") and spelled[-2:-1] in (["-f"], ["--filename"]):
+                spelled.append("-f")
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)

@@ -1,0 +1,1 @@
+"""`headrace run`: the same manifests and modules as in a cluster, as processes of this machine."""
