@@ -1,10 +1,14 @@
 """The conventions that every model shares."""
 
 import hashlib
+from collections.abc import Iterator
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
+
+from headrace.spec.rules import Immutable, Rule
 
 
 class Model(BaseModel):
@@ -24,6 +28,20 @@ class Spec(Model):
     """Written by a user, so a misspelled field is an error."""
 
     model_config = ConfigDict(extra="forbid")
+
+    rules: ClassVar[tuple[Rule, ...]] = ()
+    immutable: ClassVar[tuple[Immutable, ...]] = ()
+
+
+def walk(value: object, path: str = "") -> Iterator[tuple[str, BaseModel]]:
+    """Every model in the value, with its path as the user spells it."""
+    if isinstance(value, BaseModel):
+        yield path, value
+        for name, field in type(value).model_fields.items():
+            yield from walk(getattr(value, name), f"{path}.{field.alias}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from walk(item, f"{path}[{index}]")
 
 
 def fingerprint(*parts: object) -> str:

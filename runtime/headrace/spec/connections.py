@@ -1,29 +1,37 @@
 """How a module reaches a database or Kafka. Credentials are only ever named, by reference to a Secret."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from headrace.spec.base import Spec
+from headrace.spec.rules import Immutable, Rule
+from headrace.spec.shapes import Brokers, ChangeTopicName, Host, Identifier, SecretKey, SecretName, TopicName
+
+_Setting = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+    WithJsonSchema({"x-kubernetes-int-or-string": True}),
+]
 
 
 class SecretRef(Spec):
-    name: str
+    name: SecretName
     """The Secret's name, in the graph's namespace."""
 
 
 class UriRef(SecretRef):
-    key: str = "uri"
+    key: SecretKey = "uri"
     """The key that holds a libpq URI or keyword string."""
 
 
 class CaRef(SecretRef):
-    key: str = "ca.crt"
+    key: SecretKey = "ca.crt"
     """The key that holds the CA certificates, as PEM."""
 
 
 class PasswordRef(SecretRef):
-    key: str = "password"
+    key: SecretKey = "password"
     """The key that holds the password."""
 
 
@@ -42,45 +50,81 @@ class DatabaseTls(Tls):
 class Connection(Spec):
     uri_secret_ref: UriRef | None = None
     """A Secret with the whole connection string. Give this, or host."""
-    host: str | None = None
+    host: Host | None = None
     """The server's host name or address."""
     port: int | None = Field(default=None, ge=1, le=65535)
     """The server's port; 5432 if omitted."""
-    database: str | None = None
+    database: Identifier | None = None
     """The database's name."""
     credentials_secret_ref: SecretRef | None = None
     """A Secret with the keys username and password."""
     tls: DatabaseTls | None = None
     """TLS settings, which override those in the connection string."""
 
+    rules = (
+        Rule(
+            "uriSecretRef",
+            "give either uriSecretRef, or host with database and credentialsSecretRef",
+            "has(self.uriSecretRef) != has(self.host)",
+            lambda self: (self.uri_secret_ref is None) != (self.host is None),
+        ),
+        Rule(
+            "uriSecretRef",
+            "the connection string holds the port, database and credentials; remove those fields, or use host",
+            "!has(self.uriSecretRef) || !(has(self.port) || has(self.database) || has(self.credentialsSecretRef))",
+            lambda self: not (self.uri_secret_ref and (self.port or self.database or self.credentials_secret_ref)),
+        ),
+        Rule(
+            "database",
+            "name the database to connect to on host",
+            "!has(self.host) || has(self.database)",
+            lambda self: bool(not self.host or self.database),
+        ),
+        Rule(
+            "credentialsSecretRef",
+            "name a Secret with the keys username and password",
+            "!has(self.host) || has(self.credentialsSecretRef)",
+            lambda self: bool(not self.host or self.credentials_secret_ref),
+        ),
+    )
+
 
 class Authentication(Spec):
     type: Literal["scram-sha-512", "scram-sha-256", "plain"]
     """The SASL mechanism."""
-    username: str
+    username: str = Field(min_length=1, max_length=256)
     """The Kafka user."""
     password_secret_ref: PasswordRef
     """The user's password."""
 
 
 class NamedTopic(Spec):
-    name: str | None = None
+    name: TopicName | None = None
     """The topic's name."""
 
 
 class ChangeTopic(Spec):
-    name: str | None = None
+    name: ChangeTopicName | None = None
     """The change topic's name; <namespace>.<name> if omitted. It cannot be changed."""
     managed: bool = True
     """Whether Headrace creates the graph's topics. If false, an admin has made them."""
     replicas: int | None = Field(default=None, ge=1, le=32)
     """The replication factor; 3, or the number of brokers if there are fewer."""
-    config: dict[str, str] = Field(default_factory=dict)
+    config: dict[str, _Setting] = Field(default_factory=dict, max_length=64)
     """Kafka settings of the change topic, such as retention.ms."""
+
+    rules = (
+        Rule(
+            "config",
+            "compaction would discard changes; set cleanup.policy to delete, or leave it out",
+            "!has(self.config) || !('cleanup.policy' in self.config) || self.config['cleanup.policy'] == 'delete'",
+            lambda self: self.config.get("cleanup.policy", "delete") == "delete",
+        ),
+    )
 
 
 class Queue(Spec):
-    bootstrap_servers: str
+    bootstrap_servers: Brokers
     """Kafka brokers, as host:port, separated by commas."""
     topic: ChangeTopic = Field(default_factory=ChangeTopic)
     """The topic that carries the changes."""
@@ -92,3 +136,5 @@ class Queue(Spec):
     """Connect with TLS."""
     authentication: Authentication | None = None
     """Authenticate with SASL."""
+
+    immutable = (Immutable("topic.name", "the topic's name cannot be changed; restore it, or make a new graph"),)

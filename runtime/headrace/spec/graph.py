@@ -1,40 +1,28 @@
 """The spec of a ReplicationGraph."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from headrace.spec.base import Spec
 from headrace.spec.connections import Connection, Queue
 from headrace.spec.mappings import TableMapping
-
-
-class Pods(Spec):
-    resources: dict[str, Any] | None = None
-    """The container's requests and limits."""
-    node_selector: dict[str, str] | None = None
-    """The pod's node selector."""
-    tolerations: list[dict[str, Any]] | None = None
-    """The pod's tolerations."""
-    affinity: dict[str, Any] | None = None
-    """The pod's affinity."""
-    labels: dict[str, str] | None = None
-    """Labels to add to the pod."""
-    annotations: dict[str, str] | None = None
-    """Annotations to add to the pod."""
+from headrace.spec.pods import Pods
+from headrace.spec.rules import Immutable, Rule
+from headrace.spec.shapes import Identifier, Size, SlotName, TargetName
 
 
 class TableSelector(Spec):
-    name: str
+    name: str = Field(max_length=512)
     """A table, spelled as in SQL, or a pattern with *, which also picks up tables created later."""
     insert_only: bool = False
     """Publish inserts alone, which is safe for a table with no key."""
 
 
 class Slot(Spec):
-    name: str | None = None
+    name: SlotName | None = None
     """The replication slot; made from the graph's namespace and name if omitted. It cannot be changed."""
-    max_retained_wal: str = "20Gi"
+    max_retained_wal: Size = "20Gi"
     """The most WAL that a stopped capture keeps. Past it the slot is dropped, and a resync follows."""
 
     @property
@@ -46,7 +34,7 @@ class Slot(Spec):
 
 
 class Publication(Spec):
-    name: str | None = None
+    name: Identifier | None = None
     """The publication; made from the graph's namespace and name if omitted. It cannot be changed."""
     managed: bool = True
     """Whether Headrace creates and maintains it. If false, a DBA has made it."""
@@ -55,7 +43,7 @@ class Publication(Spec):
 class Source(Spec):
     connection: Connection
     """The source database."""
-    tables: list[TableSelector]
+    tables: list[TableSelector] = Field(min_length=1)
     """The tables to replicate. An exact name overrides a pattern."""
     exclude: list[str] = Field(default_factory=list)
     """Names or patterns that the patterns in tables do not pick up."""
@@ -70,6 +58,11 @@ class Source(Spec):
     pods: Pods | None = None
     """Settings of the capture pod."""
 
+    immutable = (
+        Immutable("slot.name", "the slot's name cannot be changed; restore it, or make a new graph"),
+        Immutable("publication.name", "the publication's name cannot be changed; restore it, or make a new graph"),
+    )
+
 
 class TargetOptions(Spec):
     save_to_db: bool = Field(default=True, alias="save.skipped.tx.to.db")
@@ -79,13 +72,13 @@ class TargetOptions(Spec):
 
 
 class Target(Spec):
-    name: str
+    name: TargetName
     """Names the target in status, in handlers and on the command line."""
     connection: Connection
     """The target database."""
     initial_copy: bool = True
     """Copy the source's existing rows before streaming."""
-    metadata_schema: str = "grdl"
+    metadata_schema: Identifier = "grdl"
     """The schema that holds Headrace's own tables. It cannot be changed."""
     options: TargetOptions = Field(default_factory=TargetOptions)
     """Where failed vectors are recorded, besides the error topic."""
@@ -96,13 +89,33 @@ class Target(Spec):
     pods: Pods | None = None
     """Settings of this applier's pod."""
 
+    rules = (
+        Rule(
+            "metadataSchema",
+            "PostgreSQL reserves names that start with pg_; choose another",
+            "!has(self.metadataSchema) || !self.metadataSchema.startsWith('pg_')",
+            lambda self: not self.metadata_schema.startswith("pg_"),
+        ),
+    )
+    immutable = (
+        Immutable(
+            "metadataSchema",
+            "metadataSchema holds the target's position and cannot be changed; restore it, or add a new target",
+            default="grdl",
+        ),
+    )
+
 
 class GraphSpec(Spec):
     source: Source
     """Where the changes come from."""
     queue: Queue
     """The Kafka cluster that carries them."""
-    targets: list[Target]
+    targets: list[Target] = Field(
+        min_length=1,
+        max_length=64,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
     """Where they go, with one applier for each."""
     resync_policy: Literal["Automatic", "Manual"] = "Automatic"
     """Whether a gap is healed by a resync, or aborts until a person runs one."""

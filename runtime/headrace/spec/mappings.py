@@ -1,15 +1,20 @@
 """Column mappings, as users declare them."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from headrace.spec.base import Spec
 from headrace.spec.connections import SecretRef
+from headrace.spec.rules import Rule
+from headrace.spec.shapes import OBJECT_NAME, SECRET_KEY
 
 
 class HmacKeyRef(SecretRef):
-    key: str = "key"
+    name: Annotated[str, replace(OBJECT_NAME, as_cel=False)]
+    """The Secret's name, in the graph's namespace."""
+    key: Annotated[str, replace(SECRET_KEY, as_cel=False)] = "key"
     """The key that holds the HMAC key."""
 
 
@@ -24,6 +29,19 @@ class ColumnMapping(Spec):
     """Leave the column out."""
     hmac_key_secret_ref: HmacKeyRef | None = None
     """The key for the formula's hmac() function."""
+
+    rules = (
+        Rule(
+            "name",
+            "name the incoming column, or give to and formula for a computed one",
+            "has(self.name) || has(self.to) && has(self.formula)",
+        ),
+        Rule(
+            "drop",
+            "a dropped column has no to or formula; remove those, or drop",
+            "!(has(self.drop) && self.drop && (has(self.to) || has(self.formula)))",
+        ),
+    )
 
 
 class TableMapping(Spec):
