@@ -1,0 +1,96 @@
+"""`headrace module`: the process inside a capture or applier pod, and under `headrace run`."""
+
+import json
+import os
+import secrets as tokens
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import click
+
+from headrace.logs import configure_logging
+from headrace.module.commands import serve_commands
+from headrace.module.metrics import ModuleCollector, serve_metrics
+from headrace.module.reporter import Reporter
+from headrace.module.stores import ConfigMapStore, FileStore
+from headrace.policy.errors import HeadraceError
+from headrace.spec.base import fingerprint
+from headrace.spec.commands import COMMAND_PORT, METRICS_PORT
+from headrace.spec.module import CaptureConfig, parse_config
+
+_PATH = click.Path(path_type=Path)
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+
+
+@click.command("module", hidden=True)
+@click.option("--config", "config_file", type=_PATH, required=True)
+@click.option("--secrets", type=_PATH, required=True)
+@click.option("--state-file", type=_PATH)
+@click.option("--state-configmap")
+@click.option("--endpoint-file", type=_PATH, help="Use free loopback ports, and write them here.")
+@click.option("--cleanup", is_flag=True, help="Drop the graph's slot and publications, and exit.")
+def command(
+    config_file: Path,
+    secrets: Path,
+    state_file: Path | None,
+    state_configmap: str | None,
+    endpoint_file: Path | None,
+    cleanup: bool,
+) -> None:
+    """Run one capture or applier."""
+    config = parse_config(config_file.read_text())
+    name = "capture" if isinstance(config, CaptureConfig) else f"applier/{config.target.name}"
+    configure_logging(graph=config.graph, module=name)
+    if cleanup and isinstance(config, CaptureConfig):
+        return _clean_up(config, secrets)
+    if not (state_file or state_configmap):
+        raise click.UsageError("Give --state-file or --state-configmap.")
+    store = FileStore(state_file) if state_file else ConfigMapStore(str(state_configmap))
+    reporter = Reporter(store, os.environ.get("HEADRACE_INSTANCE", ""), fingerprint(config))
+
+    # Blocked before any thread starts, so that only the wait below receives them.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    module: Capture | Applier
+    if isinstance(config, CaptureConfig):
+        from headrace.capture.module import Capture
+
+        module, wal_limit = Capture(config, secrets, reporter), config.source.slot.max_retained_wal_bytes
+    else:
+        from headrace.applier.module import Applier
+
+        module, wal_limit = Applier(config, secrets, reporter), None
+    collector = ModuleCollector(reporter, {"graph": config.graph, "module": name}, wal_limit)
+    if endpoint_file:
+        token = tokens.token_urlsafe()
+        ports = {
+            "commandPort": serve_commands(0, token, module.commands),
+            "metricsPort": serve_metrics("127.0.0.1", 0, reporter, collector),
+        }
+        FileStore(endpoint_file).save(json.dumps({"pid": os.getpid(), "token": token, **ports}))
+    else:
+        serve_commands(COMMAND_PORT, None, module.commands)
+        serve_metrics("", METRICS_PORT, reporter, collector)
+    reporter.start()
+
+    def work() -> None:
+        try:
+            module.run()
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=work, name="module", daemon=True).start()
+    signal.sigwait(_STOP_SIGNALS)
+    # Every hand-over survives a crash, so there is nothing to wind down.
+    sys.stderr.flush()
+    return os._exit(0)
+
+
+def _clean_up(config: CaptureConfig, secrets: Path) -> None:
+    from headrace.capture.cleanup import clean_up
+
+    try:
+        clean_up(config, secrets)
+    except HeadraceError as error:
+        raise click.ClickException(error.message) from error

@@ -1,0 +1,1 @@
+"""What capture and the appliers share as processes: supervision, state, connections and ports."""

@@ -1,0 +1,68 @@
+"""The port that the kubelet and Prometheus use. It serves nothing that is secret."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+
+from prometheus_client import REGISTRY, Metric, MetricsHandler
+from prometheus_client.registry import Collector
+
+from headrace.module.reporter import Reporter
+from headrace.spec.report import State
+
+
+class ModuleCollector(Collector):
+    def __init__(self, reporter: Reporter, labels: dict[str, str], max_retained_wal: int | None) -> None:
+        self._reporter = reporter
+        self._labels = labels
+        self._max_retained_wal = max_retained_wal
+
+    def collect(self) -> Iterator[Metric]:
+        reporter, figures, report = self._reporter, self._reporter.figures, self._reporter.state.report
+        for name, kind, meaning, value in (
+            ("retry_attempt", "gauge", "The number of the current attempt.", report.attempt),
+            ("lag_seconds", "gauge", "The age of the oldest change not yet passed on.", reporter.lag_seconds),
+            ("skipped_vectors", "gauge", "Skipped vectors not yet repaired or discarded.", figures.skipped),
+            ("retained_wal_bytes", "gauge", "WAL that the slot holds.", figures.retained_wal_bytes),
+            ("max_retained_wal_bytes", "gauge", "The most WAL that a stopped capture keeps.", self._max_retained_wal),
+            ("retention_used_percent", "gauge", "Nearness to the topic's retention.", figures.retention_used_percent),
+            ("tables_out_of_sync", "gauge", "Tables known to differ.", reporter.tables_out_of_sync),
+            ("vectors", "counter", "Vectors passed on.", reporter.vectors),
+            ("absent_updates", "counter", "Updates of a row that the target lacked.", figures.absent_updates),
+            ("absent_deletes", "counter", "Deletes of a row that the target lacked.", figures.absent_deletes),
+        ):
+            if value is not None:
+                yield self._metric(name, kind, meaning, [({}, value)])
+        states = [({"state": state.value}, float(state == report.state)) for state in State if state != State.RED]
+        yield self._metric("module_state", "gauge", "1 for the module's state.", states)
+        fired = [({"handler": name}, float(count)) for name, count in dict(reporter.fired).items()]
+        yield self._metric("handler_fired", "counter", "Errors that each handler took.", fired)
+
+    def _metric(self, name: str, kind: str, meaning: str, samples: list[tuple[dict[str, str], float]]) -> Metric:
+        metric = Metric(f"headrace_{name}", meaning, kind)
+        for labels, value in samples:
+            metric.add_sample(metric.name + ("_total" if kind == "counter" else ""), self._labels | labels, value)
+        return metric
+
+
+def serve_metrics(host: str, port: int, reporter: Reporter, collector: ModuleCollector) -> int:
+    class Handler(MetricsHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            if self.path not in ("/healthz", "/readyz"):
+                return super().do_GET()
+            # A pod whose report cannot be written is not ready, so that status does not go on trusting the old one.
+            fine = self.path == "/healthz" or reporter.is_published
+            self.send_response(HTTPStatus.OK if fine else HTTPStatus.SERVICE_UNAVAILABLE)
+            return self.end_headers()
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if not host and socket.has_dualstack_ipv6() else socket.AF_INET
+
+    REGISTRY.register(collector)
+    server = Server((host, port), Handler)
+    threading.Thread(target=server.serve_forever, args=(3600,), name="metrics", daemon=True).start()
+    return server.server_port

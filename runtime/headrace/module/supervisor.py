@@ -1,0 +1,172 @@
+"""Runs a module's sessions, and decides between retrying and stopping when one fails.
+
+A session holds every connection, and all that it has done is durable elsewhere. So recovery from any error is the
+same as recovery from a crash: start another session.
+"""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import structlog
+
+from headrace.module.reporter import Reporter
+from headrace.policy.errors import Contention, HeadraceError, NotReady, Superseded, Unreachable
+from headrace.policy.handlers import BUILT_IN, choose, retry_allowance
+from headrace.spec.base import fingerprint
+from headrace.spec.handler import Edge, ErrorType
+from headrace.spec.module import ModuleConfig
+from headrace.spec.report import Abort, CopyProgress, State
+
+log = structlog.get_logger()
+
+_RECHECK_SECONDS = 3
+_QUIET_CONTENTIONS = 1
+
+
+class Interrupted(Exception):
+    """Ends a session so that a command can change what it works from."""
+
+
+class Supervisor:
+    def __init__(self, config: ModuleConfig, reporter: Reporter, edge: Edge, settings: object) -> None:
+        """`settings` are the module's connection, tables and mappings, a change of which ends an abort."""
+        self.reporter = reporter
+        self._config = config
+        self._edge = edge
+        self._settings = settings
+        self._attempt = 0
+        self._contentions = 0
+        self._turn = threading.Lock()
+        self._commands = threading.Lock()
+        self._wake = threading.Event()
+        state = reporter.state
+        self.lifted: Abort | None = None
+        """The abort that a person ended, until the module makes progress."""
+        if state.abort and (
+            state.resume_token != config.resume_token or state.abort.settings != self._digest(state.abort.error.edge)
+        ):
+            self.lift_abort()
+        state.resume_token = config.resume_token
+        self._show_stop()
+
+    def run(self, session: Callable[[], None], while_stopped: Callable[[], None]) -> None:
+        """Returns only when a newer instance has taken over."""
+        while True:
+            wait: float = _RECHECK_SECONDS
+            if not self._show_stop():
+                try:
+                    with self._turn:
+                        self._wake.clear()
+                        session()
+                except Superseded as error:
+                    log.warning(error.message, reason=error.reason)
+                    return
+                except Interrupted:
+                    wait = 0
+                except Exception as error:
+                    wait = self._after_failure(error if isinstance(error, HeadraceError) else self._internal(error))
+            self._rest(wait, while_stopped)
+
+    def progressed(self, copying: bool = False, copy: CopyProgress | None = None) -> None:
+        self._attempt = self._contentions = 0
+        self.lifted = None
+        self.reporter.set_copy_progress(copy)
+        self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
+
+    def check_interrupt(self) -> None:
+        if self._wake.is_set():
+            raise Interrupted
+
+    @contextmanager
+    def between_sessions(self) -> Iterator[None]:
+        with self._commands:
+            self._wake.set()
+            with self._turn:
+                yield
+            self._wake.set()
+
+    def lift_abort(self) -> None:
+        state = self.reporter.state
+        if state.abort:
+            self.lifted, state.abort = state.abort, None
+            self._attempt = 0
+            self.reporter.set_state(State.PENDING)
+
+    def handler_aborts(self, error: HeadraceError) -> bool:
+        """Whether the edge's handler would stop at this connection error rather than let it heal."""
+        return retry_allowance(choose(self._config.handlers, error.edge, ErrorType.CONNECTION) or BUILT_IN)[0] == 0
+
+    def _show_stop(self) -> bool:
+        abort = self.reporter.state.abort
+        if abort:
+            self.reporter.behind_since = abort.behind_since
+            self.reporter.set_state(State.ABORTED, abort.error, self._attempt)
+        elif self._config.suspended:
+            self.reporter.set_state(State.SUSPENDED)
+        return bool(abort) or self._config.suspended
+
+    def _after_failure(self, error: HeadraceError) -> float:
+        """Reports the error, and returns the seconds until the next session."""
+        self.reporter.set_copy_progress(None)
+        if isinstance(error, NotReady):
+            if self.reporter.state.report.error != error.report():
+                log.error(error.message, reason=error.reason)
+            self.reporter.set_state(State.PENDING, error.report())
+            return _RECHECK_SECONDS
+        if isinstance(error, Contention):
+            self._contentions += 1
+            log.warning(error.message, reason=error.reason, attempt=self._contentions)
+            if self._contentions > _QUIET_CONTENTIONS:
+                self.reporter.set_state(State.RETRYING, error.report(), self._contentions)
+            return min(0.1 * self._contentions, 2)
+        if isinstance(error, Unreachable):
+            handler = choose(self._config.handlers, error.edge, ErrorType.CONNECTION) or BUILT_IN
+            attempts, interval = retry_allowance(handler)
+            error.handler = handler.name
+            self.reporter.fired[handler.name] += 1
+            if self._attempt < attempts:
+                self._attempt += 1
+                log.warning(error.message, reason=error.reason, handler=handler.name, attempt=self._attempt)
+                self.reporter.set_state(State.RETRYING, error.report(), self._attempt)
+                return interval
+            spent = f" Gave up after {self._attempt} attempts." if self._attempt else ""
+            error.message += f"{spent} Then run `headrace resume`."
+        self._abort(error)
+        return 0
+
+    def _abort(self, error: HeadraceError) -> None:
+        log.error(error.message, reason=error.reason, handler=error.handler, action="ABORT")
+        self.reporter.state.abort = Abort(
+            error=error.report(), settings=self._digest(error.edge), behind_since=self.reporter.behind_since
+        )
+        self._show_stop()
+        self.reporter.save()
+
+    def _rest(self, seconds: float, while_stopped: Callable[[], None]) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if seconds >= 1:
+                with self._turn, suppress(HeadraceError):
+                    while_stopped()
+            if self._wake.wait(min(left, _RECHECK_SECONDS)):
+                break
+        with self._commands:
+            self._wake.clear()
+
+    def _digest(self, edge: Edge) -> str:
+        handlers = sorted((it for it in self._config.handlers if it.spec.edge == edge), key=lambda it: it.name)
+        return fingerprint(handlers, self._settings, self._config.queue, self._config.resync_policy)
+
+    def _internal(self, error: Exception) -> HeadraceError:
+        log.error("internal error", kind=type(error).__name__, stack=stack_of(error))
+        message = f"Headrace failed with {type(error).__name__}; report it with this pod's log, then `headrace resume`."
+        return HeadraceError(self._edge, "InternalError", message)
+
+
+def stack_of(error: BaseException) -> list[str]:
+    """Where it happened, without the exception's own text, which may quote a row."""
+    return [f"{Path(at.filename).name}:{at.lineno} {at.name}" for at in traceback.extract_tb(error.__traceback__)]

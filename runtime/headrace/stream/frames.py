@@ -1,0 +1,109 @@
+"""The record format of the change topic.
+
+A record is `HRF`, a version byte, a CRC-32 of the rest, the header's length, the header as JSON, and the body. The
+body is a MessagePack list of messages, compressed with Zstandard. A body past the broker's limit is cut over several
+records.
+
+The stream is a series of *units*: source transactions, catalogs and copies. A frame holds either whole transactions,
+or all or part of one other unit.
+
+A frame counts only if it landed at the offset that its writer expected. So the first frame of a new capture displaces
+all that an old one sends afterwards, and a repeated record is void, with no state in the reader.
+"""
+
+import struct
+import zlib
+from typing import NamedTuple
+
+import msgpack
+import zstandard
+from pydantic import Field, ValidationError
+
+from headrace.policy.continuity import Commit
+from headrace.spec.base import Model
+from headrace.spec.report import SourceIdentity
+
+VERSION = 1
+_MAGIC = b"HRF"
+_PREFIX = struct.Struct(">3sBII")
+
+
+class DamagedFrame(Exception):
+    """The text completes the sentence "The record ..."."""
+
+
+class Checkpoint(Model):
+    """Where the stream stands after a frame: all that a new capture needs in order to go on."""
+
+    source: SourceIdentity
+    timeline: int
+    server_started: float
+    lsn: int
+    """Every transaction that committed before this has been sent whole."""
+    last_commit: Commit | None = None
+    skips: dict[str, int] = Field(default_factory=dict)
+
+
+class Header(Model):
+    offset: int
+    graph: str
+    writer: int
+    """When the writing process started, in nanoseconds."""
+    follows: int
+    """The checkpoint's LSN before this frame."""
+    checkpoint: Checkpoint
+    begins: bool = True
+    """It starts a unit, so a unit that was left open is void."""
+    ends: bool = True
+    opens: bool = False
+    """It is the first of a capture session."""
+    gap: str | None = None
+    """Why changes are missing before this frame, where capture knows it."""
+    part: int = 0
+    parts: int = 1
+
+
+class Frame(NamedTuple):
+    header: Header
+    """That of the last record, with `offset`, `begins`, `opens` and `gap` from the first."""
+    messages: list[bytes]
+    size: int
+
+    @property
+    def next_offset(self) -> int:
+        return self.header.offset + self.header.parts
+
+
+_compressor = zstandard.ZstdCompressor(level=1)
+
+
+def pack_body(messages: list[bytes]) -> bytes:
+    return _compressor.compress(msgpack.packb(messages))
+
+
+def unpack_body(body: bytes) -> tuple[list[bytes], int]:
+    try:
+        packed = zstandard.decompress(body)
+        return msgpack.unpackb(packed), len(packed)
+    except (zstandard.ZstdError, ValueError) as error:
+        raise DamagedFrame("has a body that cannot be unpacked") from error
+
+
+def encode_record(header: Header, body: bytes) -> bytes:
+    head = header.model_dump_json(exclude_defaults=True).encode()
+    return _PREFIX.pack(_MAGIC, VERSION, zlib.crc32(body, zlib.crc32(head)), len(head)) + head + body
+
+
+def decode_record(record: bytes) -> tuple[Header, bytes]:
+    if len(record) < _PREFIX.size or not record.startswith(_MAGIC):
+        raise DamagedFrame("was not written by Headrace")
+    _, version, checksum, length = _PREFIX.unpack_from(record)
+    if version != VERSION:
+        raise DamagedFrame(f"has format version {version}, which this release cannot read")
+    rest = record[_PREFIX.size :]
+    if zlib.crc32(rest) != checksum:
+        raise DamagedFrame("is damaged: its checksum does not match")
+    try:
+        return Header.model_validate_json(rest[:length]), rest[length:]
+    except ValidationError as error:
+        raise DamagedFrame("has a header that cannot be read") from error

@@ -1,0 +1,101 @@
+"""Headrace's own messages, which travel in frames among PostgreSQL's, and the requests on the control topic.
+
+A copy is one unit: CopyStart, then for each table a Relation, TABLE_START, any number of ROWS and TABLE_END. Each of
+the last three has the relation's id after its first byte; ROWS goes on with lines in COPY's text format.
+"""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from headrace.spec.base import Model
+from headrace.spec.tables import TableName
+
+CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED = b"cbtres"
+
+
+class ColumnFacts(Model):
+    version: int
+    """Changes when the column is altered."""
+    backfill: str | None = None
+    """The value that rows older than the column show, if it was added with a constant default."""
+
+
+class Partition(Model):
+    file: int
+    written_by: int
+    """The transaction that last changed the partition's definition or file."""
+    attached_by: int
+    came_filled: bool
+
+
+class TableFacts(Model):
+    """What an applier needs in order to notice changes that the stream does not carry."""
+
+    oid: int
+    destination: TableName
+    by_pattern: bool = False
+    insert_only: bool = False
+    withheld: str | None = None
+    """Why the table is selected but not published."""
+    membership: str = ""
+    """Changes whenever the table has been out of the publication, however briefly."""
+    mapping: str = ""
+    skipped_opcodes: str = ""
+    file: int = 0
+    columns: dict[str, ColumnFacts] = Field(default_factory=dict)
+    unsent_columns: list[str] = Field(default_factory=list)
+    """Generated columns that this PostgreSQL cannot publish."""
+    partitions: dict[int, Partition] = Field(default_factory=dict)
+
+
+class Catalog(Model):
+    tables: dict[str, TableFacts]
+    """By source name."""
+
+
+class Keys(Model):
+    columns: list[str]
+    rows: list[list[str | None]]
+
+
+class CopyRequest(Model):
+    version: Literal[1] = 1
+    graph: str
+    target: str
+    tables: list[str] | None
+    """None asks for every table, and an empty list for the catalog alone."""
+    after: int = 0
+    """A copy of the tables that starts at this offset or later will do."""
+    errand: str | None = None
+    """Marks a copy that serves one command, such as a repair, and that other appliers pass over."""
+    keys: Keys | None = None
+
+
+class CopyStart(Model):
+    lsn: int
+    catalog: Catalog
+    rows_estimated: dict[str, int]
+    """By table, in the order of the copy."""
+    errand: str | None = None
+    refusal: str | None = None
+
+    @property
+    def gradely_id(self) -> int:
+        # Commit LSNs are even, so this names no transaction, and it sorts where the copy stands.
+        return self.lsn - 1
+
+
+class SkippedVector(Model):
+    """Stands in for a vector that capture skipped, so that each target lists it too."""
+
+    table: TableName
+    opcode: str
+    handler: str | None
+    message: str
+    sql_state: str
+    vector: dict[str, Any]
+
+
+def encode(kind: int, message: Model) -> bytes:
+    return bytes([kind]) + message.model_dump_json(exclude_defaults=True).encode()

@@ -1,0 +1,79 @@
+"""A producer whose every record is either acknowledged or raised as an error."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaError, Message
+
+from headrace.stream.kafka import Kafka
+
+_PATIENCE_SECONDS = 30
+
+
+class Sender:
+    def __init__(self, kafka: Kafka, check: Callable[[], None], settings: dict[str, Any]) -> None:
+        self._kafka = kafka
+        self._check = check
+        self._settings = settings
+        self._producer: Any = None
+        self._error: tuple[KafkaError, str | None] | None = None
+        self._heard = 0.0
+        self.unacknowledged = 0
+        self.on_acknowledged: Callable[[Message], None] | None = None
+
+    def send(self, topic: str, value: bytes, **fields: Any) -> None:
+        # Made at first use, since a producer's threads cost an idle module time and memory.
+        if self._producer is None:
+            self._producer = self._kafka.producer(on_delivery=self._delivered, **self._settings)
+        if not self.unacknowledged:
+            self._heard = time.monotonic()
+        while True:
+            try:
+                with self._kafka.translating(topic):
+                    self._producer.produce(topic, value, **fields)
+            except BufferError:
+                self.poll(0.1)
+            else:
+                self.unacknowledged += 1
+                return
+
+    def poll(self, seconds: float = 0) -> None:
+        if self._producer is None:
+            return
+        with self._kafka.translating():
+            self._producer.poll(seconds)
+        if self._error:
+            raise self._kafka.failure(*self._error)
+        if self.unacknowledged and time.monotonic() - self._heard > _PATIENCE_SECONDS:
+            raise self._kafka.failure(KafkaError(KafkaError._MSG_TIMED_OUT))
+        self._check()
+
+    def flush(self, leave: int = 0) -> None:
+        while self.unacknowledged > leave:
+            self.poll(0.1)
+
+    def close(self) -> None:
+        if self._producer is not None:
+            # What is still queued must not reach the topic after another session has started.
+            self._producer.purge(blocking=False)
+            self._producer = None
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        self.unacknowledged -= 1
+        self._heard = time.monotonic()
+        if error:
+            self._error = self._error or (error, message.topic())
+        elif self.on_acknowledged and not self._error:
+            self.on_acknowledged(message)
+
+
+@contextmanager
+def open_sender(kafka: Kafka, check: Callable[[], None], **settings: Any) -> Iterator[Sender]:
+    """`check` is called during every wait, and may raise to end it."""
+    sender = Sender(kafka, check, settings)
+    try:
+        yield sender
+    finally:
+        sender.close()

@@ -1,0 +1,144 @@
+"""Creating the graph's topics, and noticing when one is lost or replaced."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
+
+from headrace.policy.errors import HeadraceError, NotReady, Unreachable
+from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
+
+_WATCH_SECONDS = 2
+_SAFE_REPLICAS = 3
+_REJECTED = (
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.TOPIC_EXCEPTION,
+)
+
+
+class Limits(NamedTuple):
+    record_bytes: int
+    retention_ms: int
+    """Negative for no limit."""
+
+
+class Topics:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._admin = kafka.admin()
+
+    def create(self, configs: Mapping[str, Mapping[str, str]], replicas: int | None) -> None:
+        """Creates those that are missing, and returns once the broker describes them."""
+        brokers = len(self._result(self._admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)).nodes)
+        replicas = replicas or min(brokers, _SAFE_REPLICAS)
+        safe = {
+            "cleanup.policy": "delete",
+            "min.insync.replicas": "2" if replicas >= _SAFE_REPLICAS else "1",
+            "unclean.leader.election.enable": "false",
+        }
+        topics = [NewTopic(name, 1, replicas, config={**safe, **config}) for name, config in configs.items()]
+        for name, future in self._admin.create_topics(topics, request_timeout=4 * TIMEOUT_SECONDS).items():
+            self._result(future, name, tolerate=KafkaError.TOPIC_ALREADY_EXISTS)
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while not self.exist(list(configs)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def configure(self, name: str, config: Mapping[str, str]) -> None:
+        current = self._config(name)
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in config.items()
+            if current.get(key) != value
+        ]
+        if entries:
+            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries)
+            futures = self._admin.incremental_alter_configs([resource], request_timeout=TIMEOUT_SECONDS)
+            self._result(futures[resource], name)
+
+    def exist(self, names: Sequence[str]) -> bool:
+        try:
+            self.ids(names)
+        except Unreachable as error:
+            if error.reason != "TopicMissing":
+                raise
+            return False
+        return True
+
+    def ids(self, names: Sequence[str]) -> list[str]:
+        futures = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT_SECONDS)
+        return [str(self._result(futures[name], name).topic_id) for name in names]
+
+    def limits(self, name: str) -> Limits:
+        config = self._config(name)
+        if "compact" in config["cleanup.policy"]:
+            message = f"Topic {name} is compacted, which would drop changes; set its cleanup.policy to delete."
+            raise NotReady(self._kafka.edge, "TopicUnfit", message)
+        return Limits(int(config["max.message.bytes"]), int(config["retention.ms"]))
+
+    @contextmanager
+    def watch(self, names: Sequence[str]) -> Iterator["Watch"]:
+        watch = Watch(self.ids(names))
+        done = threading.Event()
+
+        def look() -> None:
+            doubted = False
+            while not done.wait(0 if doubted else _WATCH_SECONDS):
+                try:
+                    self._compare(names, watch.ids)
+                    doubted = False
+                except HeadraceError as error:
+                    # One request may time out on a broker that the cluster can do without.
+                    if doubted:
+                        watch.error = error
+                        return
+                    doubted = True
+
+        threading.Thread(target=look, name="topics", daemon=True).start()
+        try:
+            yield watch
+        finally:
+            done.set()
+
+    def _compare(self, names: Sequence[str], ids: Sequence[str]) -> None:
+        for name, before, now in zip(names, ids, self.ids(names), strict=True):
+            if before != now:
+                raise Unreachable(self._kafka.edge, "TopicRecreated", f"Topic {name} was deleted and created again.")
+
+    def _config(self, name: str) -> dict[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        entries = self._result(
+            self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource], name
+        )
+        return {key: entry.value for key, entry in entries.items()}
+
+    def _result(self, future: Future[Any], topic: str | None = None, tolerate: int | None = None) -> Any:
+        try:
+            return future.result()
+        except KafkaException as exception:
+            error: KafkaError = exception.args[0]
+            if error.code() == tolerate:
+                return None
+            if error.code() in _REJECTED:
+                message = f"Kafka rejects the settings of topic {topic}: {error.str()} Correct queue.topic."
+                raise NotReady(self._kafka.edge, "TopicUnfit", message) from exception
+            self._admin.poll(0)
+            raise self._kafka.failure(error, topic) from exception
+
+
+class Watch:
+    """Clients wait in silence for a broker or a topic that has gone, so a thread asks after them."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = ids
+        self.error: HeadraceError | None = None
+
+    def check(self) -> None:
+        if self.error:
+            raise self.error
