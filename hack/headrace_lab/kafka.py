@@ -1,35 +1,91 @@
 """A real Apache Kafka cluster. Size limits and topic auto-creation stay at Kafka's defaults."""
 
 import base64
+import secrets
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from confluent_kafka import admin
 
 from headrace_lab.broker import QUICK_START, Broker
+from headrace_lab.certificates import Authority
+from headrace_lab.listeners import Listener, listener_properties, tls_properties
+from headrace_lab.ports import reserve_port
+from headrace_lab.proxy import Proxy
 from headrace_lab.server import Server
+from headrace_lab.waiting import wait_until
+
+# Clients of the plain listener are anonymous, so tests keep full rights there.
+AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+}
 
 
 class Kafka(Server):
+    """There is always a plain listener. Kafka sends clients to the address that it advertises, so a `Proxy` in front
+    of that one would be bypassed: ask for the "proxied" listener, which has `proxies`, one for each broker."""
+
     def __init__(
         self,
         brokers: int = 1,
         settings: Mapping[str, object] | None = None,
         *,
+        listeners: Sequence[Listener] = (),
+        acls: bool = False,
         jvm_options: Sequence[str] = QUICK_START,
     ) -> None:
         super().__init__("kafka")
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.brokers = [Broker(node_id, cluster_id, jvm_options) for node_id in range(1, brokers + 1)]
         self.port = self.brokers[0].port
+        self.authority = Authority(self.directory)
+        self.proxies: list[Proxy] = []
+        self._advertised: list[dict[Listener, str]] = []
         for broker in self.brokers:
-            broker.properties = {**self._shared_properties(), **self._listeners(broker), **(settings or {})}
+            broker.properties = {
+                **self._shared_properties(),
+                **self._open_listeners(broker, listeners),
+                **tls_properties(broker, self.authority),
+                **(AUTHORIZER if acls else {}),
+                **(settings or {}),
+            }
 
     @property
     def address(self) -> str:
         """The bootstrap servers of the plain listener."""
         return ",".join(broker.address for broker in self.brokers)
 
+    def address_of(self, listener: Listener) -> str:
+        return ",".join(addresses[listener] for addresses in self._advertised)
+
+    def admin_client(self) -> admin.AdminClient:
+        """Keep the client in a variable: its requests are cancelled when it is collected."""
+        return admin.AdminClient({"bootstrap.servers": self.address})
+
+    def set_password(self, user: str, password: str) -> None:
+        """Create a SCRAM user, or change its password, for both mechanisms."""
+        client = self.admin_client()
+        for mechanism in (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512):
+            info = admin.ScramCredentialInfo(mechanism, 4096)
+            change = admin.UserScramCredentialUpsertion(user, info, password.encode())
+            client.alter_user_scram_credentials([change])[user].result()
+        self._await_metadata(client)
+
+    def allow(self, user: str, operations: Sequence[str], resource: str, name: str, *, prefix: bool = False) -> None:
+        """As in `allow("app", ["READ", "WRITE"], "TOPIC", "shop.", prefix=True)`. A TLS client's user is "CN=app"."""
+        client = self.admin_client()
+        pattern = "PREFIXED" if prefix else "LITERAL"
+        bindings = [admin.AclBinding(resource, name, pattern, f"User:{user}", "*", op, "ALLOW") for op in operations]
+        for creation in client.create_acls(bindings).values():
+            creation.result()
+        self._await_metadata(client)
+
     def start(self) -> None:
+        for proxy in self.proxies:
+            proxy.start()
         with ThreadPoolExecutor() as pool:
             list(pool.map(Broker.launch, self.brokers))
         for broker in self.brokers:
@@ -44,15 +100,36 @@ class Kafka(Server):
             broker.kill()
 
     def discard(self) -> None:
-        for broker in self.brokers:
-            broker.discard()
+        for server in (*self.proxies, *self.brokers):
+            server.discard()
         super().discard()
 
-    def _listeners(self, broker: Broker) -> dict[str, object]:
-        return {
-            "listeners": f"PLAINTEXT://{broker.address},CONTROLLER://{self.host}:{broker.controller_port}",
-            "advertised.listeners": f"PLAINTEXT://{broker.address}",
-        }
+    def _open_listeners(self, broker: Broker, listeners: Sequence[Listener]) -> dict[str, str]:
+        bound = {kind: f"{self.host}:{reserve_port(broker.directory)}" for kind in listeners}
+        advertised = dict(bound)
+        if "proxied" in bound:
+            self.proxies.append(Proxy(bound["proxied"]))
+            advertised["proxied"] = self.proxies[-1].address
+        self._advertised.append(advertised)
+        return listener_properties(broker, bound, advertised)
+
+    def _await_metadata(self, client: admin.AdminClient) -> None:
+        """Brokers learn of changes after the controller, and in order: one that shows a later change has ours."""
+        setting, marker = "log.cleaner.backoff.ms", str(15_000 + secrets.randbelow(100_000))
+        entry = admin.ConfigEntry(setting, marker, incremental_operation=admin.AlterConfigOpType.SET)
+
+        def resource(broker: Broker) -> admin.ConfigResource:
+            return admin.ConfigResource("BROKER", str(broker.node_id), incremental_configs=[entry])
+
+        def has_marker(broker: Broker) -> bool:
+            (description,) = client.describe_configs([resource(broker)]).values()
+            return bool(description.result()[setting].value == marker)
+
+        for broker in self.brokers:
+            if broker.daemon.process:
+                (change,) = client.incremental_alter_configs([resource(broker)]).values()
+                change.result()
+                wait_until(partial(has_marker, broker), "the broker to catch up with the controller")
 
     def _shared_properties(self) -> dict[str, object]:
         copies = min(len(self.brokers), 3)

@@ -62,8 +62,6 @@ class PostgreSQL(Server):
         self.data = self.directory / "data"
         self.daemon = Daemon(self.directory)
         hand_over(self.directory)
-        # libpq refuses a client key that belongs to another user.
-        shutil.chown(self.authority.directory, os.geteuid())
 
     @property
     def uri(self) -> str:
@@ -98,6 +96,48 @@ class PostgreSQL(Server):
     def discard(self) -> None:
         self.stop(immediate=True)  # unlike a kill, this frees the shared memory
         super().discard()
+
+    def standby(self, settings: Settings | None = None, *, sync_slots: bool = False) -> "PostgreSQL":
+        """Clone a streaming standby, not yet started. `sync_slots` has it follow failover slots (17 and later)."""
+        following: Settings = {"hot_standby_feedback": "on", "sync_replication_slots": "on"} if sync_slots else {}
+        standby = PostgreSQL(self.version, {**self.settings, **following, **(settings or {})}, name="standby")
+        standby.password = self.password
+        slot = f"standby_{standby.port}"
+        self._base_backup(standby.data, "--write-recovery-conf", "--create-slot", f"--slot={slot}")
+        standby._write_access_rules()
+        return standby
+
+    def promote(self) -> None:
+        with self.connect() as connection:
+            if connection.execute("SELECT pg_promote()").fetchone() != (True,):
+                raise LabError("the standby was not promoted within a minute")
+
+    def base_backup(self) -> Path:
+        """Back the running server up, for `restore`. Like any base backup, it holds no replication slots."""
+        return self._base_backup(self._backup_path())
+
+    def copy_files(self) -> Path:
+        """Stop, copy the data as a disk snapshot would, slots included, and start again. For `restore`."""
+        self.stop()
+        copy = shutil.copytree(self.data, self._backup_path())
+        self.start()
+        return copy
+
+    def restore(self, backup: Path) -> None:
+        """Go back in time: start from a backup, on the same address and timeline."""
+        self.stop(immediate=True)
+        shutil.rmtree(self.data)
+        hand_over(shutil.copytree(backup, self.data))
+        self.start()
+
+    def _backup_path(self) -> Path:
+        return self.directory / f"backup-{secrets.token_hex(4)}"
+
+    def _base_backup(self, destination: Path, *options: str) -> Path:
+        quickly = ["--checkpoint=fast", "--no-sync", "--no-manifest"]
+        run(self.programs / "pg_basebackup", f"--dbname={self.uri}", f"--pgdata={destination}", *quickly, *options)
+        hand_over(destination)
+        return destination
 
     def _initialize(self) -> None:
         password_file = self.directory / "password"

@@ -16,25 +16,24 @@ CONDA_PACKAGES = {
     "helm": "kubernetes-helm",
     "kind": "kubernetes-kind",
     "kubectl": f"kubernetes-client {KUBERNETES}",
-    "promtool": "prometheus",
     **dict.fromkeys(("kubelet", "kube-proxy"), f"kubernetes-node {KUBERNETES}"),
     **dict.fromkeys(("kube-apiserver", "kube-controller-manager", "kube-scheduler"), f"kubernetes-server {KUBERNETES}"),
 }
+# conda-forge lacks these. Each is a package, and the program's place in it.
+DEBIAN_PACKAGES = {"pgbouncer": ("pgbouncer", "usr/sbin/pgbouncer"), "promtool": ("prometheus", "usr/bin/promtool")}
 
 
 def tool(name: str) -> Path:
     """Return the program's path. Under `--cluster` there is no route out, so only what is cached can be had."""
-    if name == "pgbouncer":
-        return _pgbouncer()
+    if name in DEBIAN_PACKAGES:
+        return Path(shutil.which(name) or _from_debian(name))
     if name not in CONDA_PACKAGES:
-        raise LabError(f"the lab has no {name}; it has {', '.join(sorted([*CONDA_PACKAGES, 'pgbouncer']))}")
+        raise LabError(f"the lab has no {name}; it has {', '.join(sorted([*CONDA_PACKAGES, *DEBIAN_PACKAGES]))}")
     spec = CONDA_PACKAGES[name]
     return conda_environment(spec.split()[0], spec) / "bin" / name
 
 
-def _pgbouncer() -> Path:
-    if installed := shutil.which("pgbouncer"):
-        return Path(installed)
-    tree = debian_tree("pgbouncer", "pgbouncer")
-    launchers = cached("launcher", tree, lambda into: write_launcher(into / "pgbouncer", tree, "usr/sbin/pgbouncer"))
-    return launchers / "pgbouncer"
+def _from_debian(name: str) -> Path:
+    package, program = DEBIAN_PACKAGES[name]
+    tree = debian_tree(package, package)
+    return cached(f"{name}-launcher", tree, lambda folder: write_launcher(folder / name, tree, program)) / name

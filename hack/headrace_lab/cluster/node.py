@@ -16,7 +16,7 @@ from headrace_lab.debian import debian_tree, write_launcher
 from headrace_lab.errors import LabError, NoClusterError
 from headrace_lab.places import CHECKOUT, scratch
 from headrace_lab.ports import is_listening
-from headrace_lab.programs import run, succeeds
+from headrace_lab.programs import Argument, run, succeeds
 from headrace_lab.tools import tool
 
 UNSHARE = ("unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--fork", "--kill-child")
@@ -98,12 +98,16 @@ class Node:
         archive = self.directory / "image.tar"
         for name, export in ((SANDBOX_IMAGE, self._images.export_sandbox), (image, self._images.export_product)):
             export(name, archive)
-            ctr = [self._programs / "ctr", f"--address={self.directory}/containerd.sock", "--namespace=k8s.io"]
+            ctr: list[Argument] = [
+                self._programs / "ctr",
+                f"--address={self.directory}/containerd.sock",
+                "--namespace=k8s.io",
+            ]
             run(*ctr, "images", "import", archive)
             archive.unlink()
 
     @staticmethod
     def _is_schedulable(control_plane: ControlPlane) -> bool:
         report = '--output=jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}'
-        kubectl = [tool("kubectl"), f"--kubeconfig={control_plane.kubeconfig}"]
+        kubectl: list[Argument] = [tool("kubectl"), f"--kubeconfig={control_plane.kubeconfig}"]
         return run(*kubectl, "get", "node", NODE_NAME, "--ignore-not-found", report) == "True"

@@ -5,7 +5,7 @@ import os
 from headrace_lab.cluster import kind, node
 from headrace_lab.errors import LabError, NoClusterError
 from headrace_lab.places import CHECKOUT
-from headrace_lab.programs import run
+from headrace_lab.programs import Argument, run
 from headrace_lab.tools import tool
 
 REPOSITORY, TAG = "localhost/headrace", "lab"
@@ -40,7 +40,7 @@ def install_chart() -> None:
 
 
 def _evidence() -> str:
-    kubectl = [tool("kubectl"), f"--namespace={NAMESPACE}"]
+    kubectl: list[Argument] = [tool("kubectl"), f"--namespace={NAMESPACE}"]
     parts = [run(*kubectl, "get", "pods"), run(*kubectl, "events", "--types=Warning")]
     for pod in run(*kubectl, "get", "pods", "--output=name").split():
         try:
