@@ -1,0 +1,124 @@
+"""A table's mapping, fitted to the table's shape and compiled."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from headrace.mapping.errors import FormulaFailed, MappingMismatch
+from headrace.mapping.formula.compiler import Formula, compile_formula
+from headrace.mapping.names import spell_all
+from headrace.mapping.rules import ColumnRule, TableRule
+from headrace.spec.tables import TableName
+from headrace.stream.rows import NULL, UNCHANGED, Column, Relation, Row
+
+_Step = int | Formula | None
+"""Where an output comes from: a position in the incoming row, a formula, or nowhere."""
+
+
+class BoundMapping:
+    source: Relation
+    output: Relation
+    changes_rows: bool
+    """False when rows pass through untouched, whatever is renamed."""
+    computed: frozenset[str]
+    """The outputs of formulas."""
+    concealed: frozenset[str]
+    """The incoming columns that are dropped or rewritten, unlisted ones included."""
+    map_row: Callable[[Row], Row]
+    map_old: Callable[[Row], Row]
+    """For an old tuple: only the identity outputs are computed, and the others are NULL."""
+
+    def __init__(self, source: Relation, destination: TableName, rule: TableRule) -> None:
+        incoming = {column.name: column for column in source.columns}
+        _check_present(source, rule)
+        outputs = _outputs(source, rule)
+        columns = tuple(_column(name, each, incoming, source.full_identity) for name, each in outputs.items())
+        if not source.full_identity and not {"U", "D"} <= rule.skipped_opcodes:
+            _check_identity(source, [outputs[column.name] for column in columns if column.identity])
+
+        positions = {name: index for index, name in enumerate(incoming)}
+        self._origins = {name: each.name for name, each in outputs.items() if each.name and not each.formula}
+        self._steps: list[int | Formula] = [
+            compile_formula(each.formula, source.columns, name, each.key)
+            if each.formula
+            else positions[self._origins[name]]
+            for name, each in outputs.items()
+        ]
+        self.source = source
+        self.output = source._replace(table=destination, columns=columns)
+        self.changes_rows = self._steps != list(range(len(incoming)))
+        self.computed = frozenset(outputs.keys() - self._origins.keys())
+        self.concealed = frozenset(incoming.keys() - self._origins.values())
+        self.map_row = _row_builder(self._steps) if self.changes_rows else list
+        self.map_old = _row_builder(
+            [step if column.identity else None for step, column in zip(self._steps, columns, strict=True)]
+        )
+
+    def origin(self, output_name: str) -> str | None:
+        """The incoming column whose values the output holds as they are."""
+        return self._origins.get(output_name)
+
+    def redact(self, row: Row) -> Row:
+        """The row for an error record: mapped as far as it can be, with UNCHANGED for the rest."""
+        if len(row) != len(self.source.columns):
+            return [UNCHANGED] * len(self._steps)
+        return [row[step] if isinstance(step, int) else _attempt(step, row) for step in self._steps]
+
+
+def _check_present(source: Relation, rule: TableRule) -> None:
+    named = {each.name for each in rule.columns if each.name}.union(*(each.inputs for each in rule.columns))
+    if absent := sorted(named - {column.name for column in source.columns}):
+        raise MappingMismatch(
+            f"the mapping of {source.table} names {spell_all(absent)}, which the table does not have; "
+            "correct the mapping, or restore the column"
+        )
+
+
+def _outputs(source: Relation, rule: TableRule) -> dict[str, ColumnRule]:
+    """Incoming columns keep their places, and computed ones follow."""
+    listed = {each.name: each for each in rule.columns}
+    rules = [
+        listed.get(column.name) or ColumnRule(column.name, column.name if rule.keeps_unlisted else None)
+        for column in source.columns
+    ] + [each for each in rule.columns if each.name is None]
+    if clashes := [name for name, uses in Counter(each.output for each in rules).items() if name and uses > 1]:
+        raise MappingMismatch(
+            f"the mapping of {source.table} writes two columns to {spell_all(clashes)}; rename or drop one"
+        )
+    return {each.output: each for each in rules if each.output}
+
+
+def _column(name: str, rule: ColumnRule, incoming: dict[str, Column], full_identity: bool) -> Column:
+    own = incoming[rule.name] if rule.name else None
+    if own and not rule.formula:
+        return own._replace(name=name)
+    from_identity = bool(rule.inputs) and all(incoming[each].identity for each in rule.inputs)
+    return Column(name, 0, -1, from_identity and (full_identity or (own is not None and own.identity)))
+
+
+def _check_identity(source: Relation, identity_rules: list[ColumnRule]) -> None:
+    fed = {name for rule in identity_rules for name in rule.inputs}
+    if lost := [column.name for column in source.columns if column.identity and column.name not in fed]:
+        raise MappingMismatch(
+            f"the mapping of {source.table} loses the key column {spell_all(lost)}, so updates and deletes could not "
+            "find their rows; keep it, rewrite it from key columns alone, skip both UPDATE and DELETE, "
+            "or set REPLICA IDENTITY FULL"
+        )
+
+
+def _row_builder(steps: Sequence[_Step]) -> Callable[[Row], Row]:
+    """One list display, which is several times faster than a loop over the steps. Only numbers go into its source."""
+    formulas = {f"f{index}": step for index, step in enumerate(steps) if callable(step)}
+    items = (
+        "NULL" if step is None else f"row[{step}]" if isinstance(step, int) else f"f{index}(row)"
+        for index, step in enumerate(steps)
+    )
+    builder = eval(f"lambda row: [{', '.join(items)}]", {"__builtins__": {}, "NULL": NULL, **formulas})
+    return cast(Callable[[Row], Row], builder)
+
+
+def _attempt(formula: Formula, row: Row) -> bytes:
+    try:
+        return formula(row)
+    except FormulaFailed:
+        return UNCHANGED
