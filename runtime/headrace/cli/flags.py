@@ -44,7 +44,7 @@ def manifest_flags(function: Decorated) -> Decorated:
         multiple=True,
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Manifests, or a folder of them: work on a local run, with no cluster.",
+        help="Manifests, or a folder of them, in place of a cluster. May be repeated.",
     )(function)
 
 
@@ -60,6 +60,13 @@ def output_flag(*more: str) -> Callable[[Decorated], Decorated]:
 
 yes_flag = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 target_flag = click.option("--target", metavar="NAME", help="One target; every target if omitted.")
+more_files = click.argument("more", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+
+
+def manifest_paths(more: tuple[Path, ...]) -> tuple[Path, ...]:
+    if not (paths := current_flags().files + more):
+        raise click.UsageError("name the manifests with -f FILE")
+    return paths
 
 
 class GraphCommand(click.Command):

@@ -1,0 +1,32 @@
+"""`headrace schema`."""
+
+import sys
+
+import click
+
+from headrace.cli.choice import graph_command, open_site
+from headrace.cli.flags import output_flag, target_flag
+from headrace.cli.output import print_data, wants_data
+from headrace.cli.site import applier
+from headrace.cli.text import printable
+
+
+@graph_command("schema")
+@target_flag
+@output_flag()
+def command(graph: str | None, target: str | None) -> None:
+    """Print the DDL for the tables and columns that a target lacks, after mapping.
+
+    It changes nothing. Give --target when piping the output to psql.
+    """
+    as_data, site = wants_data(), open_site(graph)
+    lacking = {name: [line["sql"] for line in site.call(applier(name), "schema")] for name in site.targets(target)}
+    if as_data:
+        print_data([{"target": name, "sql": sql} for name in lacking for sql in lacking[name]])
+        return
+    for name, statements in lacking.items():
+        click.echo(f"-- Target {printable(name)}{'' if statements else ' lacks nothing'}")
+        for sql in statements:
+            statement = sql.rstrip().removesuffix(";") + ";"
+            # psql needs every identifier exactly as it is; a terminal must not act on one.
+            click.echo(printable(statement, keep_lines=True) if sys.stdout.isatty() else statement, color=True)

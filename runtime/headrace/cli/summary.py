@@ -1,0 +1,113 @@
+"""All that `status` shows: a headline, the drawing, copies under way, and each trouble with the command to run next."""
+
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.text import Text
+
+from headrace.cli.drawing import LOOKS, draw
+from headrace.cli.output import plain
+from headrace.spec.handler import ErrorType
+from headrace.spec.report import CopyProgress, ErrorReport, State
+from headrace.spec.resources import ReplicationGraph
+from headrace.spec.status import EdgeStatus, GraphStatus
+
+_BAR_WIDTH = 30
+_SYNC = {"True": ("in sync", "green"), "False": ("not in sync", "yellow")}
+
+
+def summarize(graph: ReplicationGraph, status: GraphStatus, address: str) -> Group:
+    blocks = [[_headline(graph, status)], draw(status)]
+    blocks += [_copy(node.name, node.copy_progress) for node in status.nodes if node.copy_progress]
+    blocks += [_trouble(edge, edge.error, status, address) for edge in status.edges if edge.error]
+    blocks += [list(_waiting(graph, status, address)), list(_differences(status, address))]
+    return Group(*[line for block in blocks if block for line in (Text(), *block)][1:])
+
+
+def _headline(graph: ReplicationGraph, status: GraphStatus) -> Text:
+    look, ready, sync = LOOKS[status.state], status.condition("Ready"), status.condition("InSync")
+    words = [
+        plain(f"{graph.metadata.namespace}/{graph.metadata.name}", "bold"),
+        Text(f"{look.mark} {status.state}", look.colour),
+        Text("Ready", "green") if ready and ready.status == "True" else Text("not Ready", "yellow"),
+    ]
+    if sync and sync.status in _SYNC:
+        words.append(Text(*_SYNC[sync.status]))
+    return Text("   ").join(words)
+
+
+def _copy(module: str, progress: CopyProgress) -> list[Text]:
+    # The estimate may be low or absent, and the bar must not say that it is done before it is.
+    by_rows = progress.rows_estimated > 0
+    share = (
+        progress.rows_done / progress.rows_estimated if by_rows else progress.tables_done / (progress.tables_total or 1)
+    )
+    share = min(share, 0.99)
+    filled = int(share * _BAR_WIDTH)
+    rows = f"{progress.rows_done:,}" + (f" of about {progress.rows_estimated:,}" if by_rows else "")
+    table = min(progress.tables_done + 1, progress.tables_total)
+    return [
+        plain(f"{module} is copying {progress.table}, table {table} of {progress.tables_total}"),
+        Text.assemble(("█" * filled, "cyan"), ("░" * (_BAR_WIDTH - filled), "dim"), f" {share:4.0%}  {rows} rows"),
+    ]
+
+
+def _trouble(edge: EdgeStatus, error: ErrorReport, status: GraphStatus, address: str) -> list[Text]:
+    look = LOOKS[edge.state]
+    kind = "/".join(filter(None, (error.type, error.subtype))) or error.reason
+    facts = {
+        "table": error.table,
+        "constraint": error.constraint,
+        "SQLSTATE": error.sql_state,
+        "handler": error.handler,
+    }
+    attempt = f", attempt {edge.attempt}" if edge.state is State.RETRYING and edge.attempt else ""
+    lines = [plain(f"{look.mark} {edge.name}: {kind}{attempt}", look.colour), plain(error.message)]
+    if any(facts.values()):
+        lines.append(plain(", ".join(f"{name} {value}" for name, value in facts.items() if value), "dim"))
+
+    target = edge.name.partition("/")[2]
+    scope = f"{address} --target {target}" if target else address
+    module = f"applier/{target}" if target else "capture"
+    aborted = any(node.name == module and node.state is State.ABORTED for node in status.nodes)
+    if error.type in (ErrorType.CONSTRAINT, ErrorType.DML, ErrorType.TRANSFORMATION) and target and aborted:
+        lines.append(_next(f"conflicts show {scope}", "see the row"))
+    if error.type == ErrorType.DML:
+        lines.append(_next(f"schema {scope}", "what the target lacks"))
+    if "headrace resync" in error.message:
+        return [*lines, _next(f"resync {scope}", "copy it again")]
+    if not error.vector:
+        lines.append(_next(f"check {scope}", "find the cause"))
+    if aborted:
+        lines.append(_next(f"resume {scope}", "once it is mended"))
+    if aborted and error.vector:
+        lines.append(_next(f"skip {scope}", "or go on without the row"))
+    return lines
+
+
+def _waiting(graph: ReplicationGraph, status: GraphStatus, address: str) -> Iterator[Text]:
+    """What the edges do not tell: a module that is not running, or a pause."""
+    if not status.nodes or status.observed_generation < graph.metadata.generation:
+        yield Text("The operator has not yet reported on this spec. If that lasts, see whether it runs.", "yellow")
+    if status.state is State.PENDING and not any(edge.error for edge in status.edges) and status.message:
+        yield plain(status.message)
+    paused = [node.name for node in status.nodes if node.state is State.SUSPENDED]
+    if "capture" in paused:
+        yield _next(f"resume {address}", "go on")
+    else:
+        yield from (_next(f"resume {address} --target {name.partition('/')[2]}", "go on") for name in paused)
+
+
+def _differences(status: GraphStatus, address: str) -> Iterator[Text]:
+    sync = status.condition("InSync")
+    if sync and sync.status == "False":
+        yield Text.assemble(("Not in sync: ", "yellow"), plain(sync.message))
+        if status.skipped:
+            yield _next(f"conflicts list {address}", "see what was skipped")
+            yield _next(f"conflicts repair {address}", "once the cause is mended")
+        else:
+            yield _next(f"verify {address}", "see which rows differ")
+
+
+def _next(arguments: str, purpose: str) -> Text:
+    return Text.assemble(("  $ ", "dim"), plain(f"headrace {arguments}", "bold"), (f"  # {purpose}", "dim"))
