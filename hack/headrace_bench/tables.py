@@ -1,0 +1,36 @@
+"""The results as tables for the terminal."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from rich import box
+from rich.table import Column, Table
+
+from headrace_bench.results import Outcome, figure
+
+
+def figures_table(outcomes: Sequence[Outcome]) -> Table:
+    table = Table("Workload", "Contender", *_numeric("Median"), "Unit", *_numeric("Lowest", "Highest", "Relative"))
+    table.box = box.SIMPLE_HEAD
+    for outcome in outcomes:
+        for series in outcome.series:
+            values, relative = series.values, outcome.relative(series)
+            cells = ["failed"]
+            if values:
+                cells = [figure(median(values)), outcome.unit, figure(values[0]), figure(values[-1])]
+            table.add_row(outcome.workload.name, series.contender, *cells, f"{relative:.2f}x" if relative else "")
+    return table
+
+
+def usage_table(outcomes: Sequence[Outcome]) -> Table:
+    table = Table("Workload", "Contender", "Process", *_numeric("CPU s, median", "Peak RSS MB"), box=box.SIMPLE_HEAD)
+    for outcome in outcomes:
+        for series in outcome.series:
+            for label, usage in series.usage().items():
+                cpu, memory = f"{usage.cpu_seconds:.2f}", f"{usage.peak_rss_mb:,.0f}"
+                table.add_row(outcome.workload.name, series.contender, label, cpu, memory)
+    return table
+
+
+def _numeric(*headers: str) -> list[Column]:
+    return [Column(header, justify="right") for header in headers]
