@@ -31,6 +31,10 @@ class Refused(Exception):
 
 def serve_commands(port: int, token: str | None, commands: Mapping[str, Command]) -> int:
     class Handler(BaseHTTPRequestHandler):
+        # Chunks let the caller tell a whole answer from that of a module which died halfway.
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def do_POST(self) -> None:
             length = int(self.headers.get("Content-Length") or 0)
             if token and not hmac.compare_digest(
@@ -45,8 +49,18 @@ def serve_commands(port: int, token: str | None, commands: Mapping[str, Command]
                 body = self.rfile.read(length)
                 self.send_response(HTTPStatus.OK)
                 self.send_header("Content-Type", "application/jsonl")
+                self.send_header("Transfer-Encoding", "chunked")
                 self.end_headers()
-                _answer(commands[self.path[1:]], body, self.wfile.write)
+                _answer(commands[self.path[1:]], body, self._write_chunk)
+                with suppress(OSError):
+                    self._write_chunk(b"")
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):
+                super().handle()
+
+        def _write_chunk(self, data: bytes) -> None:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
         def log_message(self, format: str, *args: Any) -> None:
             log.info("command", name=self.path[1:])
