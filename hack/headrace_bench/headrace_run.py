@@ -30,7 +30,7 @@ class Headrace(Pipeline):
                 found[supervisor] = "headrace run"
                 for child in supervisor.children(recursive=True):
                     command = " ".join(child.cmdline()[1:])
-                    found[child] = "headrace " + next((name for name in MODULES if name in command), "module")
+                    found[child] = "headrace " + next((name for name in MODULES if name in command), "run")
         return found
 
     def is_streaming(self) -> bool:
