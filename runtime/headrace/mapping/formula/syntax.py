@@ -24,9 +24,24 @@ _TOKEN = re.compile(
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _WORDS = {"null": None, "none": None, "true": True, "false": False}
 _SYMBOLS: dict[type[ast.AST], str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
-    **{ast.UAdd: "+", ast.USub: "-", ast.Not: "not", ast.And: "and", ast.Or: "or"},
-    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.UAdd: "+",
+    ast.USub: "-",
+    ast.Not: "not",
+    ast.And: "and",
+    ast.Or: "or",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
 }
 _TOO_DEEP = f"the formula is nested more than {MAX_DEPTH} deep; simplify it, for example with concat() or in"
 
@@ -84,6 +99,8 @@ class _Reader:
                 return Constant(_storable(text))
             case ast.Constant(value=float()):
                 return Constant(self._decimal(node))
+            case ast.Constant(value=int(whole)) if whole >= 2**63:
+                return Constant(Decimal(whole))
             case ast.Constant(value=int() | None as value):
                 return Constant(value)
             case ast.Name(id=name):
@@ -100,7 +117,7 @@ class _Reader:
                 return self._call("if", [node.test, node.body, node.orelse], depth)
             case ast.Compare():
                 pairs = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
-                links = tuple(self._comparison(*pair, depth) for pair in pairs)
+                links = tuple(self._comparison(*pair, depth + (len(node.ops) > 1)) for pair in pairs)
                 return links[0] if len(links) == 1 else Call("and", links)
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(_function(name.lower(), len(node.args)), node.args, depth)
@@ -126,7 +143,7 @@ class _Reader:
             case ast.In(), _:
                 return self._call("contains", [right, left], depth)
             case ast.Is(), _:
-                return self._identity(self.read(left, depth + 1), self.read(right, depth + 1))
+                return self._identity(self.read(left, depth + 2), self.read(right, depth + 2))
         comparison = self._call(_SYMBOLS[type(operator)], [left, right], depth)
         if Constant(None) in comparison.arguments:
             raise InvalidFormula("a comparison with NULL is always NULL; write `is null` or `is not null`")
