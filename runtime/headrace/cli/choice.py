@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from headrace.cli.flags import Decorated, GraphCommand, current_flags, graph_flags
+from headrace.cli.flags import Decorated, current_flags, graph_flags
 from headrace.cli.site import Site
 from headrace.spec.tables import TableName
 
 
 def graph_command(name: str) -> Callable[[Callable[..., Any]], click.Command]:
     def decorate(function: Callable[..., Any]) -> click.Command:
-        return click.command(name, cls=GraphCommand)(click.argument("graph", required=False)(graph_flags(function)))
+        return click.command(name)(click.argument("graph", required=False)(graph_flags(function)))
 
     return decorate
 

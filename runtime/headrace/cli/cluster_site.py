@@ -1,6 +1,5 @@
 """A graph in a cluster. Modules are reached by port-forward, so Kubernetes RBAC decides who sees rows."""
 
-import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -99,10 +98,8 @@ class ClusterSite(Site):
             )
         with closing(tunnel):
             connection = HTTPConnection("localhost", COMMAND_PORT)
-            # A connection closes its socket while a response may still be read, which would end the tunnel early.
-            end: socket.socket = tunnel.socket(COMMAND_PORT).dup()
-            end.settimeout(SILENCE_SECONDS)
-            connection.sock = end
+            connection.sock = tunnel.socket(COMMAND_PORT)
+            connection.sock.settimeout(SILENCE_SECONDS)
             yield Line(connection)
 
     def _ready_pod(self, pods: client.CoreV1Api, module: str) -> str | None:

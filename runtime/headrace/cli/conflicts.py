@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from headrace.cli.choice import open_site, table_flag
-from headrace.cli.flags import Decorated, GraphCommand, graph_flags, output_flag, target_flag, yes_flag
+from headrace.cli.flags import Decorated, graph_flags, output_flag, target_flag, yes_flag
 from headrace.cli.output import confirm, labelled, note, print_data, wants_data
 from headrace.cli.records import ERRORS, OPERATIONS, print_details, print_outcomes, print_records
 from headrace.cli.site import Site, applier
@@ -84,7 +84,7 @@ def command() -> None:
     """The vectors that were skipped or caused an abort, as each target has recorded them."""
 
 
-@command.command("list", cls=GraphCommand)
+@command.command("list")
 @_filters
 @_paging
 def list_records(**choice: Any) -> None:
@@ -92,7 +92,7 @@ def list_records(**choice: Any) -> None:
     _page(print_records, **choice)
 
 
-@command.command("show", cls=GraphCommand)
+@command.command("show")
 @_filters
 @_paging
 def show(**choice: Any) -> None:
@@ -100,7 +100,7 @@ def show(**choice: Any) -> None:
     _page(print_details, **choice)
 
 
-@command.command("repair", cls=GraphCommand)
+@command.command("repair")
 @_filters
 @click.option("--dry-run", is_flag=True, help="Only count what would be repaired.")
 @yes_flag
@@ -113,7 +113,7 @@ def repair(**choice: Any) -> None:
     _resolve("repair", "Overwrite the rows of {} with the source's?", **choice)
 
 
-@command.command("discard", cls=GraphCommand)
+@command.command("discard")
 @_filters
 @click.option("--dry-run", is_flag=True, help="Only count what would be discarded.")
 @yes_flag

@@ -51,8 +51,10 @@ def command(graph: str | None, target: str | None) -> None:
     if as_data:
         print_data([labelled(case, edge=edge) for edge in edges for case in edges[edge]])
         return
-    rows = ([edge, *_row(case)] for edge in edges for case in edges[edge])
-    print_table(["EDGE", "ERROR", "ON", "ACTION", "HANDLER"], rows)
+    rows: list[list[object]] = []
+    for edge in edges:
+        rows += [[plain(edge, "bold")], *map(_row, edges[edge])]
+    print_table(["EDGE AND ERROR", "ON", "ACTION", "HANDLER"], rows)
     for name, refusal in refusals(handlers).items():
         say(f"Not in effect: {name}: {refusal.message}", "yellow")
 
@@ -96,13 +98,13 @@ def _outcome(type: ErrorType, handler: Handler | None) -> tuple[Action, str]:
         limit = "without limit" if handler.spec.action == Action.CONTINUE else f"{attempts} times"
         return Action.RETRY, f"{limit}, {seconds}s apart"
     if handler.spec.action == Action.RETRY:
-        return Action.RETRY, "once, on a fresh look at the table"
+        return Action.RETRY, "once"
     return Action.CONTINUE, f"up to {handler.spec.continue_max} times" if handler.spec.continue_max else ""
 
 
 def _row(case: Case) -> list[object]:
     return [
-        f"{case.type}/{case.subtype}" if case.subtype else case.type,
+        f"  {case.type}/{case.subtype}" if case.subtype else f"  {case.type}",
         " of ".join(filter(None, [", ".join(case.opcodes or ()), case.table])) or "any",
         plain(f"{case.action} {case.detail}".strip(), _COLOURS[case.action]),
         case.handler or plain("(none)", "dim"),

@@ -69,14 +69,12 @@ def manifest_paths(more: tuple[Path, ...]) -> tuple[Path, ...]:
     return paths
 
 
-class GraphCommand(click.Command):
+def spread_files(words: list[str]) -> list[str]:
     """Reads `-f a.yaml b.yaml`, which is what a shell makes of `-f *.yaml`, as two files and not as a GRAPH."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spelled: list[str] = []
-        for word in args:
-            is_path = "/" in word or word.endswith((".yaml", ".yml", ".json"))
-            if is_path and not word.startswith("-") and spelled[-2:-1] in (["-f"], ["--filename"]):
-                spelled.append("-f")
-            spelled.append(word)
-        return super().parse_args(ctx, spelled)
+    spelled: list[str] = []
+    for word in words:
+        is_path = "/" in word or word.endswith((".yaml", ".yml", ".json"))
+        if is_path and not word.startswith("-") and spelled[-2:-1] in (["-f"], ["--filename"]):
+            spelled.append("-f")
+        spelled.append(word)
+    return spelled

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from headrace.cli.flags import graph_flags, output_flag
+from headrace.cli.flags import graph_flags, output_flag, spread_files
 from headrace.local.errors import CommandError
 
 SECTIONS = {
@@ -38,6 +38,9 @@ _HIDDEN = ("module",)
 
 
 class LazyGroup(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, spread_files(args))
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in SECTIONS.values() for name in section]
 

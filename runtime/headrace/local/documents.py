@@ -69,6 +69,8 @@ def _parse(path: Path) -> list[Any]:
         raise InputError(f"{path}{place}: not valid YAML: {error.problem}") from error
     except (yaml.reader.ReaderError, UnicodeError) as error:
         raise InputError(f"{path} is not text ({error.reason}); save it as UTF-8") from error  # type: ignore[union-attr]
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
     except RecursionError as error:

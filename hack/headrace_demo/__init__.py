@@ -1,0 +1,1 @@
+"""The demo behind `make demo`: replicate, break, handle, repair and verify."""
