@@ -55,14 +55,8 @@ def _cure(detail: ErrorDetails) -> str:
     if detail["type"] != "extra_forbidden":
         return _CURES.get(detail["type"]) or detail["msg"].replace("Input should", "must", 1)
     unknown = str(detail["loc"][-1])
-    known = set(_field_names(Spec))
+    known = {str(field.alias) for model in Spec.family() for field in model.model_fields.values()}
     if unknown in known:
         return "unknown field here; check its indentation, or remove it"
     close = difflib.get_close_matches(unknown, sorted(known), n=1, cutoff=0.75)
     return f"unknown field; did you mean {close[0]}?" if close else "unknown field; remove it"
-
-
-def _field_names(model: type[Spec]) -> Iterator[str]:
-    yield from (field.alias or name for name, field in model.model_fields.items())
-    for subclass in model.__subclasses__():
-        yield from _field_names(subclass)

@@ -32,6 +32,13 @@ class Spec(Model):
     rules: ClassVar[tuple[Rule, ...]] = ()
     immutable: ClassVar[tuple[Immutable, ...]] = ()
 
+    @classmethod
+    def family(cls) -> Iterator[type["Spec"]]:
+        """This model, and all that derive from it."""
+        yield cls
+        for subclass in cls.__subclasses__():
+            yield from subclass.family()
+
 
 def walk(value: object, path: str = "") -> Iterator[tuple[str, BaseModel]]:
     """Every model in the value, with its path as the user spells it."""

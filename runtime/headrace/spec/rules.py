@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
@@ -33,8 +34,10 @@ class Immutable:
 
     @property
     def cel(self) -> str:
-        value = "".join(f".?{step}" for step in self.field.split(".")) + f".orValue('{self.default}')"
-        return f"self{value} == oldSelf{value}"
+        # With optional fields and orValue, the API server would not know the strings' lengths, and refuse the cost.
+        paths = list(accumulate(self.field.split("."), lambda parent, step: f"{parent}.{step}"))
+        value = f"({' && '.join(f'has(self.{path})' for path in paths)} ? self.{self.field} : '{self.default}')"
+        return f"{value} == {value.replace('self.', 'oldSelf.')}"
 
     def value(self, body: Any) -> object:
         for step in self.field.split("."):

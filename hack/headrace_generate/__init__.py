@@ -1,0 +1,1 @@
+"""What hack/generate.py derives from the models."""

@@ -1,0 +1,39 @@
+"""What the cluster shows of a graph's modules."""
+
+from headrace.policy.configs import CAPTURE
+from headrace.policy.states import Observation
+from headrace_operator import naming
+from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, POD, Key
+from headrace_operator.store import Store
+from headrace_operator.summaries import Child, Graph
+
+
+def observe(store: Store, key: Key, graph: Graph) -> dict[str, Observation]:
+    pods = {name: pod for name, pod in store.children(key, POD).items() if not pod.terminating}
+    deployments = store.children(key, DEPLOYMENT).values()
+    observations = {}
+    for module, holder in _state_holders(store, key, graph).items():
+        report = holder.state.report if holder.state else None
+        writer = pods.get(report.instance) if report else None
+        troubled = [part for part in (*deployments, *pods.values(), holder) if part.module == module and part.problem]
+        observations[module] = Observation(
+            report,
+            alive=bool(writer and writer.ready and writer.module == module),
+            problem=troubled[0].problem if troubled else None,
+            transient=bool(troubled and troubled[0].transient),
+        )
+    return observations
+
+
+def owns_slot(store: Store, key: Key, graph: Graph) -> bool:
+    """Foreground deletion removes capture's state first, so status stands in for it."""
+    holder = _state_holders(store, key, graph).get(CAPTURE)
+    return holder.state.capture.owns_slot if holder and holder.state else graph.status.owns_slot
+
+
+def _state_holders(store: Store, key: Key, graph: Graph) -> dict[str, Child]:
+    return {
+        holder.module: holder
+        for name, holder in store.children(key, CONFIG_MAP).items()
+        if holder.owner_uid in (None, graph.metadata.uid) and name == naming.state_name(key.name, holder.module)
+    }

@@ -1,0 +1,117 @@
+"""`headrace operator`. The control plane is imported only here, and only once a command runs."""
+
+from collections.abc import Coroutine
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headrace.cli.flags import current_flags
+from headrace.local.errors import CommandError
+
+if TYPE_CHECKING:
+    from headrace_operator.options import Access, WebhookIdentity
+
+_namespaces = click.option(
+    "-n", "--namespace", "namespaces", multiple=True, metavar="NAME", help="Serve only this one. May be repeated."
+)
+_address = click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen; empty for all.")
+_metrics_port = click.option("--metrics-port", type=int, metavar="PORT", help="Serve /metrics, /healthz and /readyz.")
+
+
+@click.group(invoke_without_command=True)
+@click.option("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")
+@click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+@_namespaces
+@click.option("--image", envvar="HEADRACE_IMAGE", help="The modules' image; headrace:<this version> if omitted.")
+@click.option("--pull-policy", type=click.Choice(["Always", "IfNotPresent", "Never"]), default="IfNotPresent")
+@click.option("--pull-secret", "pull_secrets", multiple=True, metavar="NAME", help="In each graph's namespace.")
+@click.option("--pod-defaults", default="{}", metavar="JSON", help="Defaults for each graph's spec.pods.")
+@click.option("--fs-group", type=click.IntRange(0), default=65532, help="The modules' fsGroup; 0 leaves it unset.")
+@click.option("--cleanup-seconds", type=click.IntRange(1), default=90, help="How long to try to drop a slot.")
+@click.option("--issue-certificate", metavar="NAMESPACE/NAME", help="Keep this webhook's certificate valid.")
+@_address
+@_metrics_port
+def command(
+    kubeconfig: str | None,
+    context: str | None,
+    namespaces: tuple[str, ...],
+    image: str | None,
+    pod_defaults: str,
+    fs_group: int,
+    issue_certificate: str | None,
+    address: str,
+    metrics_port: int | None,
+    **workload: Any,
+) -> None:
+    """Run the operator, in a pod or against the current kubeconfig. Run only one for any namespace."""
+    flags = current_flags()
+    flags.kubeconfig, flags.context = kubeconfig or flags.kubeconfig, context or flags.context
+    if click.get_current_context().invoked_subcommand:
+        return
+    from headrace.spec.pods import Pods
+    from headrace_operator.controller import run_controller
+    from headrace_operator.options import WorkloadOptions
+
+    try:
+        defaults = Pods.model_validate_json(pod_defaults)
+    except ValueError as error:
+        raise click.BadParameter(f"give JSON in the form of spec.pods: {error}", param_hint="--pod-defaults") from error
+    image = image or f"headrace:{version('headrace')}"
+    options = WorkloadOptions(image, pod_defaults=defaults, fs_group=fs_group or None, **workload)
+    identity = _identity(issue_certificate) if issue_certificate else None
+    _run(run_controller(_access(namespaces), options, identity, address, metrics_port))
+
+
+@command.command()
+@click.argument("name", metavar="NAMESPACE/NAME")
+@_namespaces
+@_address
+@click.option("--port", default=9443, show_default=True, help="The port for reviews.")
+@_metrics_port
+def webhook(name: str, namespaces: tuple[str, ...], address: str, port: int, metrics_port: int | None) -> None:
+    """Run the admission webhook, with the certificate in the Secret NAMESPACE/NAME."""
+    from headrace_operator.webhook import run_webhook
+
+    _run(run_webhook(_access(namespaces), _identity(name), address, port, metrics_port))
+
+
+@command.command()
+@_namespaces
+def release(namespaces: tuple[str, ...]) -> None:
+    """Remove Headrace's finalizer from every graph, once the operator is uninstalled."""
+    from headrace_operator.uninstall import release_graphs
+
+    _run(release_graphs(_access(namespaces)))
+
+
+def _access(namespaces: tuple[str, ...]) -> "Access":
+    from headrace_operator.options import Access
+
+    flags = current_flags()
+    return Access(flags.kubeconfig, flags.context, namespaces or ((flags.namespace,) if flags.namespace else ()))
+
+
+def _identity(text: str) -> "WebhookIdentity":
+    from headrace_operator.options import WebhookIdentity
+
+    namespace, _, name = text.partition("/")
+    if not (namespace and name):
+        raise click.BadParameter(f"write {text!r} as NAMESPACE/NAME")
+    return WebhookIdentity(namespace, name)
+
+
+def _run(process: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+    import logging
+
+    from headrace.logs import configure_logging
+    from headrace_operator.api import OperatorError
+
+    configure_logging()
+    # kopf would log a line for every event that it hands over.
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    try:
+        asyncio.run(process)
+    except OperatorError as error:
+        raise CommandError(str(error)) from error
