@@ -53,7 +53,8 @@ class Api:
     async def pages(
         self, kind: Kind, namespace: str | None, metadata_only: bool = False, **query: str
     ) -> AsyncIterator[Body]:
-        query["limit"] = "500"
+        if "resourceVersion" not in query:
+            query["limit"] = "500"
         accept = _METADATA_ONLY if metadata_only else "application/json"
         while True:
             page = await self._call("GET", f"{kind.path(namespace)}?{urlencode(query)}", accept=accept)

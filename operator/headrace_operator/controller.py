@@ -1,6 +1,7 @@
 """The reconciler's process: kopf's watches feed the store, and workers reconcile the graphs that changed."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,8 @@ from headrace_operator.workqueue import WorkQueue
 _WORKERS = 16
 # One kubectl apply brings a graph and its handlers one by one. They should lead to one start, not several.
 _SETTLE_SECONDS = 0.5
-_SWEEP_SECONDS = 60
+_SWEEP_SECONDS = 120
+_RELIST_SECONDS = 5
 _CERTIFICATE_SECONDS = 10
 log = structlog.get_logger()
 
@@ -29,7 +31,7 @@ log = structlog.get_logger()
 async def run_controller(
     access: Access, options: WorkloadOptions, webhook: WebhookIdentity | None, address: str, port: int | None
 ) -> None:
-    queue, loaded = WorkQueue(), asyncio.Event()
+    queue, loaded, relisted = WorkQueue(), asyncio.Event(), asyncio.Event()
 
     def changed(key: Key, kind: Kind) -> None:
         queue.add(key, _SETTLE_SECONDS if kind in (GRAPH, HANDLER) else 0)
@@ -44,19 +46,21 @@ async def run_controller(
         log.info("reconciling", namespaces=list(access.namespaces) or "all")
         reconciler = Reconciler(api, store, options)
         chores = [queue.work(reconciler) for _ in range(_WORKERS)]
-        chores.append(repeat(partial(_sweep, api, access, store), _SWEEP_SECONDS, 10))
+        chores.append(repeat(partial(_sweep, api, access, store, relisted), 0, 10))
         if webhook:
             chores.append(repeat(partial(ensure_certificate, api, webhook), _CERTIFICATE_SECONDS, 1))
-        await run_kopf(api, access, *_watches(store), *chores)
+        await run_kopf(api, access, *_watches(store, relisted), *chores)
 
 
-def _watches(store: Store) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
+def _watches(store: Store, relisted: asyncio.Event) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
     registry, settings = kopf.OperatorRegistry(), kopf_settings()
     # kopf keeps a task, and the last event, for each object that changed within this time.
     settings.queueing.idle_timeout = 0.1
 
     async def on_event(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         body: Any = event["object"]
+        if event["type"] is None:
+            relisted.set()
         if event["type"] == "DELETED":
             metadata = body["metadata"]
             store.forget(param, metadata["namespace"], metadata["name"], up_to=int(metadata["resourceVersion"]))
@@ -81,7 +85,12 @@ async def _load(api: Api, access: Access, store: Store) -> None:
         raise OperatorError(f"{error}; grant the chart's RBAC, or confine the operator with --namespace") from error
 
 
-async def _sweep(api: Api, access: Access, store: Store) -> None:
+async def _sweep(api: Api, access: Access, store: Store, relisted: asyncio.Event) -> None:
+    """Finds the deletions that a watch missed: soon after it has listed anew, and now and then if that list was empty."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(relisted.wait(), _SWEEP_SECONDS)
+    await asyncio.sleep(_RELIST_SECONDS)
+    relisted.clear()
     for scope in access.scopes:
         for kind, selector in WATCHED.items():
             listed: set[tuple[str, str]] = set()

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import Any
 
 import kopf
 from pydantic import ValidationError
 
 from headrace.policy.admission import Review, review
+from headrace.policy.duplicates import clash
 from headrace.spec.resources import ErrorHandler
 from headrace_operator.api import Api, ApiError, connect
 from headrace_operator.kinds import GRAPH, HANDLER, Body
@@ -50,16 +50,32 @@ async def _review(api: Api, body: Body, old: Body | None) -> Review:
         # Thousands of formulas take a while, during which other reviews must go on.
         return await asyncio.to_thread(review, body, old, ())
     try:
-        return review(body, old, await _siblings(api, body))
+        return review(body, old, await _rivals(api, body))
     except ApiError as error:
         raise kopf.AdmissionError(f"cannot check for duplicates ({error}); try again", code=503) from error
 
 
-async def _siblings(api: Api, body: Body) -> list[ErrorHandler]:
-    handlers = []
-    of_graph = f"spec.graph={body['spec']['graph']}"
-    async for page in api.pages(HANDLER, body["metadata"]["namespace"], fieldSelector=of_graph):
-        for item in page["items"]:
-            with suppress(ValidationError):
-                handlers.append(ErrorHandler.model_validate(item))
-    return handlers
+async def _rivals(api: Api, body: Body) -> list[ErrorHandler]:
+    """The handlers that this one clashes with.
+
+    A consistent list would decode every handler of the namespace for each review. So the API server's own cache,
+    which is milliseconds behind, finds the candidates, and each is then read afresh: no refusal rests on stale news.
+    """
+    handler, namespace = _parsed(body), body["metadata"]["namespace"]
+    if handler is None:
+        return []
+    rivals = []
+    async for page in api.pages(
+        HANDLER, namespace, fieldSelector=f"spec.graph={handler.spec.graph}", resourceVersion="0"
+    ):
+        for other in filter(None, map(_parsed, page["items"])):
+            if clash(handler, other):
+                rivals.append(_parsed(await api.get(HANDLER, namespace, other.metadata.name)))
+    return list(filter(None, rivals))
+
+
+def _parsed(body: Body | None) -> ErrorHandler | None:
+    try:
+        return ErrorHandler.model_validate(body)
+    except ValidationError:
+        return None
