@@ -36,9 +36,17 @@ def command(graph: str | None, target: str | None) -> None:
 
 def _findings(site: Site, module: str) -> list[Finding]:
     try:
-        return site.ask(module, "check", Finding)
+        return site.ask(module, "check", Finding, {} if module == CAPTURE else _shapes(site))
     except CommandError as error:
         return [Finding(severity="error", reason="NotChecked", message=str(error))]
+
+
+def _shapes(site: Site) -> dict[str, object]:
+    try:
+        return site.shapes()
+    except CommandError:
+        # Capture's own findings say why, and the target's settings can be checked all the same.
+        return {}
 
 
 def _print(module: str, findings: list[Finding]) -> None:

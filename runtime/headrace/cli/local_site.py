@@ -20,7 +20,7 @@ from headrace.spec.base import Model
 from headrace.spec.resources import ErrorHandler
 from headrace.spec.status import GraphStatus
 
-_NEED_NO_RUN = ("check", "schema", "tail", "conflicts-list")
+_NEED_NO_RUN = ("check", "schema", "describe", "tail", "conflicts-list")
 _START_SECONDS = 30
 
 

@@ -7,18 +7,19 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from typing import Protocol
 
 import click
 
 from headrace.logs import configure_logging
-from headrace.module.commands import serve_commands
+from headrace.module.commands import Command, serve_commands
 from headrace.module.metrics import ModuleCollector, serve_metrics
 from headrace.module.reporter import Reporter
 from headrace.module.stores import ConfigMapStore, FileStore
 from headrace.policy.errors import HeadraceError
 from headrace.spec.base import fingerprint
 from headrace.spec.commands import COMMAND_PORT, METRICS_PORT
-from headrace.spec.module import CaptureConfig, parse_config
+from headrace.spec.module import ApplierConfig, CaptureConfig, parse_config
 
 _PATH = click.Path(path_type=Path)
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -44,7 +45,8 @@ def command(
     name = "capture" if isinstance(config, CaptureConfig) else f"applier/{config.target.name}"
     configure_logging(graph=config.graph, module=name)
     if cleanup and isinstance(config, CaptureConfig):
-        return _clean_up(config, secrets)
+        _clean_up(config, secrets)
+        return
     if not (state_file or state_configmap):
         raise click.UsageError("Give --state-file or --state-configmap.")
     store = FileStore(state_file) if state_file else ConfigMapStore(str(state_configmap))
@@ -52,15 +54,8 @@ def command(
 
     # Blocked before any thread starts, so that only the wait below receives them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    module: Capture | Applier
-    if isinstance(config, CaptureConfig):
-        from headrace.capture.module import Capture
-
-        module, wal_limit = Capture(config, secrets, reporter), config.source.slot.max_retained_wal_bytes
-    else:
-        from headrace.applier.module import Applier
-
-        module, wal_limit = Applier(config, secrets, reporter), None
+    module = _build(config, secrets, reporter)
+    wal_limit = config.source.slot.max_retained_wal_bytes if isinstance(config, CaptureConfig) else None
     collector = ModuleCollector(reporter, {"graph": config.graph, "module": name}, wal_limit)
     if endpoint_file:
         token = tokens.token_urlsafe()
@@ -84,7 +79,23 @@ def command(
     signal.sigwait(_STOP_SIGNALS)
     # Every hand-over survives a crash, so there is nothing to wind down.
     sys.stderr.flush()
-    return os._exit(0)
+    os._exit(0)
+
+
+class Module(Protocol):
+    commands: dict[str, Command]
+
+    def run(self) -> None: ...
+
+
+def _build(config: CaptureConfig | ApplierConfig, secrets: Path, reporter: Reporter) -> Module:
+    if isinstance(config, CaptureConfig):
+        from headrace.capture.module import Capture
+
+        return Capture(config, secrets, reporter)
+    from headrace.applier.module import Applier
+
+    return Applier(config, secrets, reporter)
 
 
 def _clean_up(config: CaptureConfig, secrets: Path) -> None:

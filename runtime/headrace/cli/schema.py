@@ -20,7 +20,8 @@ def command(graph: str | None, target: str | None) -> None:
     It changes nothing. Give --target when piping the output to psql.
     """
     as_data, site = wants_data(), open_site(graph)
-    lacking = {name: [line["sql"] for line in site.call(applier(name), "schema")] for name in site.targets(target)}
+    shapes = site.shapes()
+    lacking = {name: [line["sql"] for line in site.call(applier(name), "schema", shapes)] for name in site.targets(target)}
     if as_data:
         print_data([{"target": name, "sql": sql} for name in lacking for sql in lacking[name]])
         return

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from headrace.cli.calls import Line, exchange
 from headrace.cli.flags import Flags
 from headrace.local.errors import InputError
+from headrace.policy.configs import CAPTURE
 from headrace.spec.resources import ErrorHandler, ReplicationGraph
 from headrace.spec.status import GraphStatus
 
@@ -61,6 +62,10 @@ class Site(ABC):
     def call(self, module: str, name: str, request: object = None) -> Iterator[dict[str, Any]]:
         with self._reach(module, name) as line:
             yield from exchange(line, module, name, to_json(request or {}))
+
+    def shapes(self) -> dict[str, object]:
+        """The tables as they leave capture, in the form that an applier's `check` and `schema` take."""
+        return {"shapes": list(self.call(CAPTURE, "describe"))}
 
     def ask(self, module: str, name: str, answer: type[Answer], request: object = None) -> list[Answer]:
         return [answer.model_validate(value) for value in self.call(module, name, request)]

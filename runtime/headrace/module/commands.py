@@ -19,7 +19,7 @@ from headrace.policy.errors import HeadraceError
 log = structlog.get_logger()
 
 Command = Callable[[dict[str, Any]], Iterable[object]]
-"""Yields its answer line by line. It may yield None while it waits, which is when it learns that its caller has left."""
+"""Yields its answer line by line. It yields None while it waits, so that it can be ended if its caller has left."""
 
 _MAX_REQUEST_BYTES = 16 * 2**20
 _KEEP_ALIVE_SECONDS = 5

@@ -23,6 +23,11 @@ class Secrets:
     def read(self, name: str, key: str) -> bytes:
         return self.path(name, key).read_bytes()
 
+    def hmac_key(self, name: str, key: str) -> bytes:
+        if not (value := self.read(name, key)):
+            raise NotReady(self._edge, "SecretInvalid", f"Key {key} of Secret {name} is empty; give it an HMAC key.")
+        return value
+
     def text(self, name: str, key: str) -> str:
         try:
             return self.read(name, key).decode("utf-8-sig").rstrip("\r\n")

@@ -19,7 +19,7 @@ from headrace.policy.handlers import BUILT_IN, choose, retry_allowance
 from headrace.spec.base import fingerprint
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.module import ModuleConfig
-from headrace.spec.report import Abort, CopyProgress, State
+from headrace.spec.report import Abort, CopyProgress, ErrorReport, State
 
 log = structlog.get_logger()
 
@@ -29,6 +29,10 @@ _QUIET_CONTENTIONS = 1
 
 class Interrupted(Exception):
     """Ends a session so that a command can change what it works from."""
+
+
+class NothingToSkip(ValueError):
+    pass
 
 
 class Supervisor:
@@ -96,9 +100,31 @@ class Supervisor:
             self._attempt = 0
             self.reporter.set_state(State.PENDING)
 
-    def handler_aborts(self, error: HeadraceError) -> bool:
-        """Whether the edge's handler would stop at this connection error rather than let it heal."""
-        return retry_allowance(choose(self._config.handlers, error.edge, ErrorType.CONNECTION) or BUILT_IN)[0] == 0
+    @contextmanager
+    def skipping(self) -> Iterator[ErrorReport]:
+        """Gives the abort's error, and lifts the abort once the block has noted its vector."""
+        abort = self.reporter.state.abort
+        if not abort:
+            raise NothingToSkip("The module has not aborted, so there is nothing to skip.")
+        if not abort.error.vector or abort.error.type is None:
+            raise NothingToSkip(f"The abort is not about one vector, so it cannot be skipped: {abort.error.message}")
+        with self.between_sessions():
+            yield abort.error
+            self.lift_abort()
+            self.reporter.save()
+
+    def allow_healing(self, gap: HeadraceError, requested: bool = False, ask_handler: bool = True) -> None:
+        """Returns if a resync may heal the gap, and raises it as an abort otherwise."""
+        handler = choose(self._config.handlers, gap.edge, ErrorType.CONNECTION) or BUILT_IN
+        gap.handler = handler.name
+        self.reporter.fired[handler.name] += ask_handler
+        if not requested and self._config.resync_policy == "Manual":
+            gap.message += " resyncPolicy is Manual, so run `headrace resync`."
+            raise gap
+        if not requested and ask_handler and not retry_allowance(handler)[0] and not self.lifted:
+            gap.message += " Run `headrace resume`, and a resync will heal it."
+            raise gap
+        log.warning(f"{gap.message} A resync will heal it.", reason=gap.reason, handler=handler.name)
 
     def _show_stop(self) -> bool:
         abort = self.reporter.state.abort

@@ -14,6 +14,11 @@ class Commit(NamedTuple):
     time: int
     """Microseconds since 2000, as PostgreSQL counts."""
 
+    @classmethod
+    def before(cls, lsn: int) -> "Commit":
+        """Stands for the unknown last transaction of a stream that is joined at `lsn`."""
+        return cls(lsn - 1, 0, 0)
+
 
 class HistoryDiverged(Exception):
     pass
@@ -22,17 +27,15 @@ class HistoryDiverged(Exception):
 class Replay:
     """Follows the transactions between where a stream starts again and the position that was already reached."""
 
-    def __init__(self, starts_at: int, reached: int, last: Commit | None) -> None:
+    def __init__(self, starts_at: int, reached: int, last: Commit) -> None:
         self.reached = reached
         self._last = last
-        self._owed = last is not None and starts_at <= last.lsn
+        self._owed = last.xid != 0 and starts_at <= last.lsn
 
     def is_repeat(self, commit: Commit) -> bool:
         if commit.lsn >= self.reached:
             self.passed(commit.lsn)
             return False
-        if self._last is None:
-            return True
         if commit == self._last:
             self._owed = False
         elif commit.lsn >= self._last.lsn:

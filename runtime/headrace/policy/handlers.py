@@ -41,8 +41,8 @@ def choose(
             spec.edge == edge
             and spec.type in (type, ErrorType.ANY)
             and spec.subtype in (None, subtype)
-            and (not spec.opcodes or opcode in (name[0] for name in spec.opcodes))
-            and (not spec.tables or table in map(TableName.parse, spec.tables))
+            and (not spec.opcodes or opcode in [name[0] for name in spec.opcodes])
+            and (not spec.tables or table in [TableName.parse(name) for name in spec.tables])
         ):
             return handler
     return BUILT_IN if type == ErrorType.CONNECTION else None

@@ -27,6 +27,10 @@ class Finding(Model):
     cure: str = ""
     """SQL, where SQL can cure it."""
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.message} Run: {self.cure}" if self.cure else self.message
+
 
 class Tables(Model):
     """The request of `resync`, to either module, which answers Done. Empty means every table."""
@@ -107,3 +111,7 @@ class Verified(Model):
     repaired: bool = False
     message: str = ""
     """Why the table could not be compared, if so."""
+
+
+def problem(reason: str, message: str, cure: str = "") -> Finding:
+    return Finding(severity="error", reason=reason, message=message, cure=cure)

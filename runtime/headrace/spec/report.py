@@ -111,8 +111,11 @@ class CaptureMemory(Model):
     created_for: str | None = None
     """The resume token for which the slot, publications and topics were last made. Unset before the first start."""
     owns_slot: bool = False
+    has_conflict_topic: bool = False
     slot_released: bool = False
     """Capture dropped the slot itself, so it need not wait for an admin to make a new one."""
+    next_lineage: str | None = None
+    """A person has accepted the source as it now is, and the stream has yet to start again from it."""
     concealed_columns: list[str] | None = None
     admitted_tables: list[str] = Field(default_factory=list)
     """Tables that had a column named like a concealed one when the mappings were written."""

@@ -67,3 +67,8 @@ def _matches(pieces: tuple[str, ...], identifier: str) -> bool:
     # Atomic groups take the first fit of each inner piece, which keeps a pattern of many stars linear.
     inner = "".join(f"(?>.*?{re.escape(piece)})" for piece in pieces[1:-1])
     return bool(re.fullmatch(f"{re.escape(pieces[0])}{inner}.*{re.escape(pieces[-1])}", identifier, re.DOTALL))
+
+
+def quote(*identifiers: str) -> str:
+    """A name for SQL that is shown to a person, quoted always so that a keyword is safe too."""
+    return ".".join('"' + identifier.replace('"', '""') + '"' for identifier in identifiers)

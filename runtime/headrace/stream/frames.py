@@ -40,7 +40,7 @@ class Checkpoint(Model):
     server_started: float
     lsn: int
     """Every transaction that committed before this has been sent whole."""
-    last_commit: Commit | None = None
+    last_commit: Commit
     skips: dict[str, int] = Field(default_factory=dict)
 
 

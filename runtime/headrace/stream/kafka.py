@@ -43,7 +43,7 @@ class Kafka:
         with self.translating():
             return AdminClient(self._settings)
 
-    def producer(self, **settings: Any) -> Producer:
+    def producer(self, settings: Mapping[str, Any]) -> Producer:
         """A producer that keeps order, never leaves a hole, and counts a record as sent once every replica has it."""
         durable = {
             "enable.idempotence": True,
@@ -54,7 +54,7 @@ class Kafka:
             "queue.buffering.max.kbytes": 32_768,
         }
         with self.translating():
-            return Producer(self._settings | durable | {key.replace("_", "."): it for key, it in settings.items()})
+            return Producer(self._settings | durable | dict(settings))
 
     @contextmanager
     def consumer(self) -> Iterator[Consumer]:

@@ -2,6 +2,8 @@
 
 A copy is one unit: CopyStart, then for each table a Relation, TABLE_START, any number of ROWS and TABLE_END. Each of
 the last three has the relation's id after its first byte; ROWS goes on with lines in COPY's text format.
+
+LOST and a relation's id stand in for a vector that capture could not pass on safely, so its table needs a resync.
 """
 
 from typing import Any, Literal
@@ -10,11 +12,15 @@ from pydantic import Field
 
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
+from headrace.stream.rows import Column, Relation
 
-CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED = b"cbtres"
+CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED, LOST = b"cbtresl"
 
 
 class ColumnFacts(Model):
+    column: Column
+    number: int = 0
+    """Stays the same when the column is renamed; 0 for a formula's result."""
     version: int
     """Changes when the column is altered."""
     backfill: str | None = None
@@ -43,10 +49,14 @@ class TableFacts(Model):
     mapping: str = ""
     skipped_opcodes: str = ""
     file: int = 0
-    columns: dict[str, ColumnFacts] = Field(default_factory=dict)
+    full_identity: bool = False
+    columns: list[ColumnFacts] = Field(default_factory=list)
     unsent_columns: list[str] = Field(default_factory=list)
     """Generated columns that this PostgreSQL cannot publish."""
     partitions: dict[int, Partition] = Field(default_factory=dict)
+
+    def relation(self, source: TableName) -> Relation:
+        return Relation(self.oid, source, self.full_identity, tuple(it.column for it in self.columns))
 
 
 class Catalog(Model):
@@ -74,9 +84,9 @@ class CopyRequest(Model):
 
 class CopyStart(Model):
     lsn: int
-    catalog: Catalog
-    rows_estimated: dict[str, int]
-    """By table, in the order of the copy."""
+    tables: dict[str, TableFacts]
+    """As the copy's snapshot has them."""
+    rows_estimated: int = 0
     errand: str | None = None
     refusal: str | None = None
 

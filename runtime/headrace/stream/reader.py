@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from headrace.policy.errors import HeadraceError
+from headrace.policy.errors import HeadraceError, NotReady
+from headrace.spec.handler import Edge
 from headrace.stream.frames import DamagedFrame, Frame, Header, decode_record, unpack_body
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
 
@@ -16,27 +17,32 @@ class BadRecord(HeadraceError):
     """Its `vector` is the record's offset."""
 
 
+def topic_in_use(edge: Edge, topic: str, graph: str) -> NotReady:
+    message = f"Topic {topic} belongs to graph {graph}; create this graph again with another queue.topic.name."
+    return NotReady(edge, "TopicInUse", message)
+
+
 class FrameReader:
     def __init__(self, kafka: Kafka, consumer: Consumer, topic: str) -> None:
         self._kafka = kafka
         self._consumer = consumer
-        self._topic = topic
+        self.topic = topic
         self._parts: list[tuple[Header, bytes]] = []
         self.offset = 0
         self.record_time = 0.0
 
     def watermarks(self) -> tuple[int, int]:
-        return self._kafka.watermarks(self._consumer, self._topic)
+        return self._kafka.watermarks(self._consumer, self.topic)
 
     def is_at_end(self) -> bool:
         """By the broker's last answer to a fetch, so it costs no request."""
-        known = self._consumer.get_watermark_offsets(TopicPartition(self._topic, 0), cached=True)
+        known = self._consumer.get_watermark_offsets(TopicPartition(self.topic, 0), cached=True)
         return known is not None and 0 <= known[1] <= self.offset
 
     def seek(self, offset: int) -> None:
         self.offset, self._parts = offset, []
-        with self._kafka.translating(self._topic):
-            self._consumer.assign([TopicPartition(self._topic, 0, offset)])
+        with self._kafka.translating(self.topic):
+            self._consumer.assign([TopicPartition(self.topic, 0, offset)])
 
     def read(self, seconds: float) -> Frame | None:
         """The next frame, or None if there is none within `seconds`."""
@@ -46,7 +52,7 @@ class FrameReader:
                     return frame
             except DamagedFrame as error:
                 message = (
-                    f"The record at offset {record.offset()} of topic {self._topic} {error}. Stop whatever else writes"
+                    f"The record at offset {record.offset()} of topic {self.topic} {error}. Stop whatever else writes"
                     " there. `headrace resume` steps over it, and resyncs if it held changes."
                 )
                 raise BadRecord(self._kafka.edge, "BadRecord", message, vector=f"record:{record.offset()}") from error
@@ -74,16 +80,16 @@ class FrameReader:
                 except DamagedFrame:
                     continue
             elif time.monotonic() > deadline:
-                raise self._kafka.failure(KafkaError(KafkaError._TIMED_OUT), self._topic)
+                raise self._kafka.failure(KafkaError(KafkaError._TIMED_OUT), self.topic)
 
     def _poll(self, seconds: float) -> Message | None:
-        with self._kafka.translating(self._topic):
+        with self._kafka.translating(self.topic):
             record = self._consumer.poll(seconds)
         if record is None:
             return None
         if error := record.error():
             if error.code() not in _OUT_OF_RANGE:
-                raise self._kafka.failure(error, self._topic)
+                raise self._kafka.failure(error, self.topic)
             # Whether anything was lost is for the frames' own chain to tell.
             self.seek(self.watermarks()[0])
             return None

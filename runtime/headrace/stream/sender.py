@@ -26,7 +26,7 @@ class Sender:
     def send(self, topic: str, value: bytes, **fields: Any) -> None:
         # Made at first use, since a producer's threads cost an idle module time and memory.
         if self._producer is None:
-            self._producer = self._kafka.producer(on_delivery=self._delivered, **self._settings)
+            self._producer = self._kafka.producer({"on_delivery": self._delivered, **self._settings})
         if not self.unacknowledged:
             self._heard = time.monotonic()
         while True:
@@ -70,9 +70,9 @@ class Sender:
 
 
 @contextmanager
-def open_sender(kafka: Kafka, check: Callable[[], None], **settings: Any) -> Iterator[Sender]:
+def open_sender(kafka: Kafka, check: Callable[[], None], settings: dict[str, Any] | None = None) -> Iterator[Sender]:
     """`check` is called during every wait, and may raise to end it."""
-    sender = Sender(kafka, check, settings)
+    sender = Sender(kafka, check, settings or {})
     try:
         yield sender
     finally:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
 from headrace.policy.errors import HeadraceError, NotReady, Unreachable
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
@@ -46,9 +46,15 @@ class Topics:
         topics = [NewTopic(name, 1, replicas, config={**safe, **config}) for name, config in configs.items()]
         for name, future in self._admin.create_topics(topics, request_timeout=4 * TIMEOUT_SECONDS).items():
             self._result(future, name, tolerate=KafkaError.TOPIC_ALREADY_EXISTS)
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        while not self.exist(list(configs)) and time.monotonic() < deadline:
-            time.sleep(0.05)
+        self.await_creation(list(configs), TIMEOUT_SECONDS)
+
+    def await_creation(self, names: Sequence[str], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self.exist(names):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.1)
+        return True
 
     def configure(self, name: str, config: Mapping[str, str]) -> None:
         current = self._config(name)

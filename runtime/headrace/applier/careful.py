@@ -1,0 +1,137 @@
+"""The careful path: vectors one at a time and in order. It alone says which vector failed, and why."""
+
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import psycopg
+
+from headrace.applier import failures, loop
+from headrace.applier.chunks import Chunk, Truncation
+from headrace.applier.failures import Failure
+from headrace.applier.loop import Operation
+from headrace.applier.plans import Payload, Plan, Route
+from headrace.applier.rules import Key, Rule, to_key
+from headrace.mapping.errors import FormulaFailed
+from headrace.module.database import Database
+from headrace.stream.pgoutput import DELETE, INSERT
+from headrace.stream.rows import UNCHANGED, to_array_text
+
+Touches = dict[Rule, dict[Key, int]]
+"""For each key, the number of the last vector that touched it."""
+
+_MOST_OPERATIONS_KEPT = 200
+EVERY_TRY = -1
+
+
+class Failed(NamedTuple):
+    at: int
+    attempt: int
+    """Which try of its transaction it failed in."""
+    blamed: bool
+    failure: Failure
+
+
+@dataclass
+class Outcome:
+    failures: list[Failed] = field(default_factory=list)
+    absent: list[tuple[int, int]] = field(default_factory=list)
+    """The place and the try of each update or delete that found no row."""
+    touches: Touches = field(default_factory=lambda: defaultdict(dict))
+    """Left to the caller only for a chunk that is not of whole transactions."""
+
+
+class CarefulPath:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._operations: dict[Operation | Truncation, int] = {}
+        self._rules: list[Rule] = []
+        self._installed = 0
+
+    def rolled_back(self) -> None:
+        """The function may have gone with the transaction that made it."""
+        self._installed = -1
+
+    def forget(self) -> None:
+        self._operations, self._installed = {}, -1
+
+    def apply(self, chunk: Chunk, left_out: Container[int] = ()) -> Outcome:
+        if len(self._operations) > _MOST_OPERATIONS_KEPT:
+            self.forget()
+        outcome = Outcome()
+        numbers, offsets = [], []
+        texts: list[bytes] = []
+        for at, (step, payload) in enumerate(zip(chunk.steps, chunk.payloads, strict=True)):
+            number = 0
+            offsets.append(len(texts) + 1)
+            if isinstance(step, Route | Truncation) and at not in left_out:
+                done = step.failure or (self._encode(step, payload, texts) if isinstance(step, Plan) else step)
+                if isinstance(done, Failure):
+                    outcome.failures.append(Failed(at, EVERY_TRY, False, done))
+                elif not isinstance(done, Route):
+                    number = self._operations.get(done) or self._operations.setdefault(done, len(self._operations) + 1)
+            numbers.append(number)
+        if any(numbers):
+            ends = _integers([*chunk.starts[1:], len(numbers)]) if chunk.starts else None
+            self._install()
+            arguments = [_integers(numbers), _integers(offsets), to_array_text(texts).decode(), ends]
+            for row in psycopg.RawCursor(self._database).execute(loop.CALL, arguments, prepare=False):
+                self._note(outcome, chunk, *row)
+        return outcome
+
+    @staticmethod
+    def _encode(plan: Plan, payload: Payload, texts: list[bytes]) -> Operation | Failure:
+        try:
+            old, new = plan.prepare(payload)
+        except FormulaFailed as error:
+            return failures.bad_formula(error.sql_state, str(error))
+        kind = payload[0]
+        key = [] if kind == INSERT else [(old or new or [])[at] for at in plan.key]
+        sent = plan.written if new is not None else []
+        if new and UNCHANGED in new:
+            sent = [at for at in sent if new[at] != UNCHANGED]
+        if UNCHANGED in key or (kind == INSERT and len(sent) < len(plan.written)):
+            return failures.INCOMPLETE
+        if kind != INSERT and not plan.key and not plan.matches_whole_row:
+            return failures.misfit("42P10", "the vector has no key to find its row by")
+        texts += key
+        if new and kind != DELETE:
+            texts += new if len(sent) == len(new) else [new[at] for at in sent]
+        return Operation(plan, kind, tuple(sent))
+
+    def _install(self) -> None:
+        if self._installed != len(self._operations):
+            plans = dict.fromkeys(it.plan for it in self._operations if isinstance(it, Operation))
+            self._rules = list(dict.fromkeys(rule for plan in plans for rule in plan.rules))
+            self._database.execute(loop.function_source(list(self._operations), self._rules).as_bytes(self._database))
+            self._installed = len(self._operations)
+
+    def _note(
+        self, outcome: Outcome, chunk: Chunk, vector: int, attempt: int, event: str, rule: int, report: Any
+    ) -> None:
+        at = vector - 1
+        if event == loop.TOUCHED:
+            outcome.touches[self._rules[rule - 1]][to_key(report)] = chunk.vectors_before + vector
+            return
+        if event == loop.ABSENT:
+            outcome.absent.append((at, attempt))
+            return
+        if event == loop.BLAMED:
+            failure = failures.broke(self._rules[rule - 1])
+        elif event == loop.INCOMPLETE:
+            outcome.absent.append((at, attempt))
+            failure = failures.INCOMPLETE
+        elif event == loop.BAD_FORMULA:
+            failure = failures.bad_formula(report[0], "a formula's result is not of its column's type", report[3])
+        else:
+            step = chunk.steps[at]
+            indexes = step.table.indexes if isinstance(step, Plan) else []
+            sql_state, constraint, column, detail = report
+            primary = any(it.primary and it.name == constraint for it in indexes)
+            failure = failures.refused(sql_state, constraint, column, detail, primary)
+        outcome.failures.append(Failed(at, attempt, event == loop.BLAMED, failure))
+
+
+def _integers(values: list[int]) -> str:
+    return "{" + repr(values)[1:-1] + "}"

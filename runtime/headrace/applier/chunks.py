@@ -1,0 +1,50 @@
+"""A run of vectors that is applied in one go: whole transactions, or a part of one large unit."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from headrace.applier.failures import Failure
+from headrace.applier.plans import Payload, Plan, Route
+from headrace.policy.continuity import Commit
+from headrace.stream.messages import SkippedVector
+
+
+class Truncation(NamedTuple):
+    """The tables of one TRUNCATE, which must go in one statement."""
+
+    routes: tuple[Route, ...]
+    failure: Failure | None
+
+
+Step = Route | Truncation | SkippedVector | None
+"""What to do with a vector. None passes it over, as for a table that waits for its copy."""
+
+
+@dataclass
+class Chunk:
+    steps: list[Step] = field(default_factory=list)
+    payloads: list[Payload] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    """Where each transaction starts. Empty for a part of a large unit."""
+    begins: list[bytes] = field(default_factory=list)
+    """The Begin message of each."""
+    unit: Commit | None = None
+    """The large unit that this is a part of, with the number of its vectors that came before."""
+    vectors_before: int = 0
+    is_plain: bool = True
+    """Every step is a Plan or None."""
+
+    def before(self, transaction: int) -> "Chunk":
+        end = self.starts[transaction]
+        return Chunk(
+            self.steps[:end],
+            self.payloads[:end],
+            self.starts[:transaction],
+            self.begins[:transaction],
+            is_plain=self.is_plain,
+        )
+
+    def add(self, step: Step, payload: Payload) -> None:
+        self.steps.append(step)
+        self.payloads.append(payload)
+        self.is_plain = self.is_plain and (step is None or isinstance(step, Plan))

@@ -1,0 +1,194 @@
+"""The conflict table, and how its records come to be closed."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from psycopg import RawCursor, sql
+from pydantic_core import to_json
+
+from headrace.applier.compose import Sql, all_of, commas, compose, copy_in
+from headrace.applier.ledger import PROCESS_ID, Ledger
+from headrace.module.database import one
+from headrace.policy.classify import error_code
+from headrace.spec.commands import Conflict, ConflictFilter, ConflictPage
+from headrace.spec.tables import TableName
+from headrace.stream.records import ErrorRecord
+from headrace.stream.rows import to_copy_text
+
+_KEY = sql.SQL("source_id, gradely_id, change_vector_seq")
+_PAGE = 2_000
+
+
+class Conflicts:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._database = ledger.database
+        self._records = ledger.own("$CONFLICT_RESOLUTION_TX$")
+        self._resolutions = ledger.own("conflict_resolutions")
+
+    def write(self, records: Sequence[ErrorRecord]) -> None:
+        # Only a transaction that once aborted can have a record already; the new one takes its place, and is open.
+        again = [it for it in records if it.gradely_id == self._ledger.position.aborted_at]
+        for table in (self._records, self._resolutions) if again else ():
+            self._database.execute(
+                compose("DELETE FROM {} c WHERE {}", table, self.by_ids([f"{it.gradely_id}:{it.seq}" for it in again]))
+            )
+        now = one(self._database, "SELECT (clock_timestamp() AT TIME ZONE 'UTC')::text").encode()
+        process = str(PROCESS_ID).encode()
+        rows = (
+            [
+                b"%d" % it.source_id,
+                b"%d" % it.gradely_id,
+                b"%d" % (it.seq % 2**31),
+                b"%d" % it.xid,
+                it.table.schema.encode(),
+                it.table.name.encode(),
+                it.opcode.encode(),
+                error_code(it.type, it.subtype).encode(),
+                it.message.encode(),
+                to_json(it.vector),
+                it.action[0].encode(),
+                process,
+                now,
+            ]
+            for it in records
+        )
+        statement = compose(
+            "COPY {} ({}, transaction_id, table_schema, table_name, opcode, error_code, error_message, vector_data,"
+            " error_handle_action, process_id, created_at) FROM STDIN",
+            self._records,
+            _KEY,
+        )
+        copy_in(self._database, statement.as_bytes(self._database), [to_copy_text(rows)])
+
+    def purge(self) -> None:
+        for table in (self._records, self._resolutions):
+            self._database.execute(compose("DELETE FROM {} c WHERE {}", table, self._ours))
+
+    def close(self, which: Sql, resolution: str) -> None:
+        """Closes the open records that match, and lowers their tables' counts of skipped vectors."""
+        statement = compose(
+            "WITH open AS (SELECT {key}, vector_data ->> 'table' AS source, error_handle_action"
+            " FROM {records} c WHERE {which}),"
+            " closed AS (INSERT INTO {resolutions} ({key}, resolution)"
+            " SELECT {key}, {resolution} FROM open ON CONFLICT DO NOTHING)"
+            " SELECT source, count(*) FROM open WHERE error_handle_action = 'C' GROUP BY 1",
+            key=_KEY,
+            records=self._records,
+            resolutions=self._resolutions,
+            resolution=resolution,
+            which=self._open(which),
+        )
+        for name, count in self._database.execute(statement).fetchall():
+            if name in self._ledger.tables:
+                state = self._ledger.edit(name)
+                state.skipped = max(0, state.skipped - count)
+
+    def close_table(self, name: str, resolution: str) -> None:
+        """For a table that is equal to the source again, whatever became of its records."""
+        state = self._ledger.edit(name)
+        if state.skipped or self._ledger.position.aborted_at:
+            self.close(self.by_source(name), resolution)
+        state.skipped, state.stale = 0, None
+
+    def count_open(self, which: Sql) -> Counter[str]:
+        query = compose(
+            "SELECT vector_data ->> 'table', count(*) FROM {} c WHERE {} GROUP BY 1", self._records, self._open(which)
+        )
+        return Counter(dict(self._database.execute(query).fetchall()))
+
+    def open_pages(self, which: Sql) -> Iterator[list[Conflict]]:
+        page = ConflictPage(limit=_PAGE)
+        while found := self.page(page, which):
+            yield found
+            page.after = found[-1].id
+
+    def page(self, page: ConflictPage, which: Sql | None = None) -> list[Conflict]:
+        conditions = [self._ours, which or self.by_filter(page)]
+        if page.state != "all":
+            conditions.append(
+                compose("EXISTS ({})" if page.state == "resolved" else "NOT EXISTS ({})", self._resolution)
+            )
+        if page.after:
+            conditions.append(
+                compose(
+                    "(c.source_id, c.gradely_id, c.change_vector_seq) > ({}, {}, {})",
+                    self._source,
+                    *_parse_id(page.after),
+                )
+            )
+        query = compose(
+            "SELECT gradely_id, change_vector_seq, table_schema, table_name, opcode, error_code, error_handle_action,"
+            " error_message, created_at, vector_data, r.resolution, r.resolved_at"
+            " FROM (SELECT * FROM {0} c WHERE {1} ORDER BY {2} LIMIT {3}) c LEFT JOIN {4} r USING ({2}) ORDER BY {2}",
+            self._records,
+            all_of(conditions),
+            _KEY,
+            page.limit,
+            self._resolutions,
+        )
+        return [_conflict(*row) for row in RawCursor(self._database).execute(query)]
+
+    def by_filter(self, filter: ConflictFilter) -> Sql:
+        conditions = [self.by_ids(filter.ids)] if filter.ids else []
+        if filter.tables:
+            names = (compose("({}, {})", *TableName.parse(it)) for it in filter.tables)
+            conditions.append(compose("(c.table_schema, c.table_name) IN ({})", commas(names)))
+        for column, letters in (("error_code", filter.error_codes), ("opcode", filter.opcodes)):
+            if letters:
+                conditions.append(compose("{} IN ({})", sql.Identifier("c", column), commas(map(sql.Literal, letters))))
+        if filter.since:
+            conditions.append(compose("c.created_at >= {}::timestamptz AT TIME ZONE 'UTC'", filter.since))
+        return all_of(conditions)
+
+    def by_ids(self, ids: Sequence[str]) -> Sql:
+        pairs = commas(compose("({}::int8, {}::int8, {}::int4)", self._source, *_parse_id(it)) for it in ids)
+        return compose("(c.source_id, c.gradely_id, c.change_vector_seq) IN (VALUES {})", pairs)
+
+    @staticmethod
+    def by_source(name: str) -> Sql:
+        return compose("c.vector_data ->> 'table' = {}", name)
+
+    @staticmethod
+    def by_abort(gradely_id: int) -> Sql:
+        return compose("c.gradely_id = {} AND c.error_handle_action = 'A'", gradely_id)
+
+    @property
+    def _source(self) -> int:
+        return self._ledger.position.source_id or 0
+
+    @property
+    def _ours(self) -> Sql:
+        return compose("c.source_id = {}", self._source)
+
+    def _open(self, which: Sql) -> Sql:
+        return all_of([self._ours, which, compose("NOT EXISTS ({})", self._resolution)])
+
+    @property
+    def _resolution(self) -> Sql:
+        same = "(r.source_id, r.gradely_id, r.change_vector_seq) = (c.source_id, c.gradely_id, c.change_vector_seq)"
+        return compose("SELECT FROM {} r WHERE {}", self._resolutions, sql.SQL(same))
+
+
+def _parse_id(text: str) -> tuple[int, int]:
+    gradely_id, _, seq = text.partition(":")
+    if not (gradely_id.isdecimal() and seq.isdecimal() and int(gradely_id) < 2**63 and int(seq) < 2**31):
+        raise ValueError(f"{text!r} is not a record's id; `headrace conflicts list` shows them, such as 24519960:1.")
+    return int(gradely_id), int(seq)
+
+
+def _conflict(gradely_id: int, seq: int, schema: str, table: str, *rest: Any) -> Conflict:
+    opcode, code, action, message, created_at, vector, resolution, resolved_at = rest
+    return Conflict(
+        id=f"{gradely_id}:{seq}",
+        table=str(TableName(schema, table)),
+        opcode=opcode,
+        error_code=code,
+        action=action,
+        message=message,
+        created_at=f"{created_at.isoformat(timespec='seconds')}Z",
+        vector=vector,
+        resolution=resolution,
+        resolved_at=resolved_at and f"{resolved_at.isoformat(timespec='seconds')}Z",
+    )

@@ -1,0 +1,192 @@
+"""The target's tables as its catalog defines them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from psycopg import sql
+
+from headrace.applier.compose import Sql, compose
+from headrace.applier.rules import Rule, read_rules
+from headrace.module.database import Database, one
+from headrace.spec.tables import TableName, quote
+
+
+class TargetColumn(NamedTuple):
+    name: str
+    type_oid: int
+    type_modifier: int
+    type_name: str
+    not_null: bool
+    generated: bool
+    always_identity: bool
+    has_default: bool
+    backfill: str | None
+    cast_name: str
+    """The type to cast text to. It leaves out domains and lengths, since a cast would cut a value short in silence."""
+    operator_schema: str
+
+    @property
+    def identifier(self) -> sql.Identifier:
+        return sql.Identifier(self.name)
+
+    def of(self, alias: str) -> sql.Identifier:
+        return sql.Identifier(alias, self.name)
+
+    def cast(self, text: Sql) -> Sql:
+        return compose("{}::{}", text, sql.SQL(self.cast_name))
+
+    def equals(self, alias: str, value: Sql) -> Sql:
+        """By the type's own operator, which an index can serve."""
+        return compose("{} OPERATOR({}.=) {}", self.of(alias), sql.Identifier(self.operator_schema), value)
+
+
+class Index(NamedTuple):
+    name: str
+    primary: bool
+    enforced: bool
+    """It is unique or exclusive, and checked at once, which replica mode leaves on."""
+    plain: bool
+    """A b-tree of columns alone, on the whole table, comparing as their types do."""
+    keys: list[str]
+    reads: list[str]
+
+
+class Check(NamedTuple):
+    expression: str
+    reads: list[str | None]
+
+
+@dataclass
+class TargetTable:
+    name: TableName
+    oids: list[int]
+    """Its own, then its partitions'."""
+    partitioned: bool
+    has_triggers: bool
+    """Triggers or rules that fire in replica mode, and so see the order of changes."""
+    columns: dict[str, TargetColumn]
+    indexes: list[Index]
+    checks: list[Check]
+    rules: list[Rule]
+
+    @property
+    def identifier(self) -> sql.Identifier:
+        return sql.Identifier(*self.name)
+
+    @property
+    def rows(self) -> Sql:
+        return compose("{}" if self.partitioned else "ONLY {}", self.identifier)
+
+
+_TABLE = """
+    SELECT tree, relkind = 'p',
+           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (tree) AND tgenabled IN ('A', 'R'))
+           OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ANY (tree) AND ev_enabled IN ('A', 'R'))
+    FROM pg_class c,
+         LATERAL (SELECT c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE level > 0)) t(tree)
+    WHERE c.oid = to_regclass(%s) AND relkind IN ('r', 'p')
+"""
+_COLUMNS = """
+    SELECT a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
+           EXISTS (SELECT FROM pg_attribute
+                   WHERE attrelid = ANY (%(oids)s::oid[]) AND attname = a.attname AND attnotnull),
+           a.attgenerated <> '', a.attidentity = 'a', a.atthasdef OR a.attidentity <> '', a.attmissingval::text,
+           format_type(base.oid, CASE WHEN ARRAY[base.oid, base.typelem]
+                                           && '{bpchar,varchar,bit,varbit}'::regtype[]::oid[]
+                                      THEN -1 ELSE base.modifier END),
+           coalesce((SELECT nspname::text FROM pg_operator o JOIN pg_namespace n ON n.oid = o.oprnamespace
+                     WHERE (oprname, oprleft, oprright, n.oid) = ('=', base.oid, base.oid, base.typnamespace)),
+                    'pg_catalog')
+    FROM pg_attribute a, LATERAL (
+        WITH RECURSIVE chain(oid, modifier) AS (
+            SELECT a.atttypid, a.atttypmod
+            UNION ALL SELECT t.typbasetype, t.typtypmod FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd')
+        SELECT oid, modifier, typelem, typnamespace FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd') base
+    WHERE a.attrelid = %(oid)s::oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
+"""
+_INDEXES = """
+    SELECT c.relname::text, i.indisprimary,
+           (i.indisunique OR i.indisexclusion) AND i.indimmediate
+               AND (i.indrelid = %(oid)s::oid OR NOT c.relispartition),
+           i.indrelid = %(oid)s::oid AND i.indisvalid AND i.indexprs IS NULL AND i.indpred IS NULL AND keys.ordinary
+               AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AND NOT i.indnullsnotdistinct,
+           keys.names,
+           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = i.indrelid AND (attname = ANY (keys.names)
+                 OR attnum IN (SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
+                               AND refclassid = 'pg_class'::regclass AND refobjid = i.indrelid)))
+    FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid, LATERAL (
+        SELECT coalesce(array_agg(a.attname::text ORDER BY k), '{}'),
+               coalesce(bool_and(o.opcdefault AND i.indcollation[k] = a.attcollation), false)
+        FROM generate_series(0, i.indnkeyatts - 1) k JOIN pg_opclass o ON o.oid = i.indclass[k]
+        JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, i.indkey[k])) keys(names, ordinary)
+    WHERE i.indrelid = ANY (%(oids)s::oid[]) ORDER BY i.indrelid <> %(oid)s::oid, NOT i.indisprimary, c.oid
+"""
+_CHECKS = """
+    SELECT DISTINCT pg_get_expr(conbin, conrelid),
+           ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, k) AND k > 0)
+                 FROM unnest(conkey) k)
+    FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[]) AND contype = 'c'
+"""
+# A sum, so that one query can check many tables. It leaves out pg_class, which our own TRUNCATE changes.
+_STAMP = """
+    SELECT coalesce(sum(part), 0) FROM (
+        SELECT to_regclass(name)::oid::int8 FROM unnest(%(names)s::text[]) name
+        UNION ALL SELECT xmin::text::int8 FROM pg_attribute WHERE attrelid = ANY (%(oids)s::oid[]) AND attnum > 0
+        UNION ALL SELECT xmin::text::int8 FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[])
+        UNION ALL SELECT xmin::text::int8 FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[])
+        UNION ALL SELECT indexrelid::int8 FROM pg_index WHERE indrelid = ANY (%(oids)s::oid[])
+        UNION ALL SELECT inhrelid::int8 FROM pg_inherits WHERE inhparent = ANY (%(oids)s::oid[])
+    ) AS parts(part)
+"""
+
+
+class Definitions:
+    """Replica mode checks no foreign key for us, so a definition is trusted only while its stamp holds."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[TableName, tuple[TargetTable | None, int]] = {}
+
+    def get(self, name: TableName) -> TargetTable | None:
+        if name not in self._known:
+            self._known[name] = self._read(name)
+        return self._known[name][0]
+
+    def forget(self) -> None:
+        self._known = {}
+
+    def drop_outdated(self, names: Iterable[TableName]) -> bool:
+        """Forgets those of the tables that DDL has changed since they were read, and says whether there were any."""
+        known = {name: self._known[name] for name in names if name in self._known}
+        trees = [oid for table, _ in known.values() if table for oid in table.oids]
+        if not known or self._stamp(known, trees) == sum(stamp for _, stamp in known.values()):
+            return False
+        outdated = [
+            name for name, (table, stamp) in known.items() if self._stamp([name], table.oids if table else []) != stamp
+        ]
+        for name in outdated:
+            del self._known[name]
+        return bool(outdated)
+
+    def _stamp(self, names: Iterable[TableName], oids: list[int]) -> int:
+        return int(one(self._database, _STAMP, {"names": [quote(*name) for name in names], "oids": oids}))
+
+    def _read(self, name: TableName) -> tuple[TargetTable | None, int]:
+        database = self._database
+        row = database.execute(_TABLE, [quote(*name)]).fetchone()
+        stamp = self._stamp([name], row[0] if row else [])
+        if not row:
+            return None, stamp
+        tree = {"oid": row[0][0], "oids": row[0]}
+        table = TargetTable(
+            name,
+            oids=row[0],
+            partitioned=row[1],
+            has_triggers=row[2],
+            columns={it[0]: TargetColumn(*it) for it in database.execute(_COLUMNS, tree)},
+            indexes=[Index(*it) for it in database.execute(_INDEXES, tree)],
+            checks=[Check(*it) for it in database.execute(_CHECKS, tree)],
+            rules=read_rules(database, row[0]),
+        )
+        return table, stamp

@@ -1,0 +1,46 @@
+"""What a command asks the running session to do at a point of the stream, and the answer that it waits for."""
+
+import threading
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace.spec.commands import Conflict, Verified
+from headrace.stream.messages import Keys
+
+
+@dataclass(eq=False)
+class Errand:
+    tables: list[str]
+    mends: bool = False
+    resolution: str = "repaired"
+    records: list[Conflict] = field(default_factory=list)
+    """The records that it closes. With none it covers whole tables."""
+    keys: Keys | None = None
+    """The rows to fetch from the source. Without them, `records` are replayed as they are stored."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    done: threading.Event = field(default_factory=threading.Event)
+    results: list[Verified] = field(default_factory=list)
+    failed: list[dict[str, Any]] = field(default_factory=list)
+    """Vectors that could not be applied."""
+    problem: str = ""
+
+    @property
+    def is_replay(self) -> bool:
+        return bool(self.records) and self.keys is None
+
+
+class Errands:
+    def __init__(self) -> None:
+        self.open: dict[str, Errand] = {}
+        """Replaced, never changed in place, since commands and the session read it from different threads."""
+        self._lock = threading.Lock()
+
+    def add(self, errand: Errand) -> None:
+        with self._lock:
+            self.open = self.open | {errand.id: errand}
+
+    def finish(self, errand: Errand) -> None:
+        with self._lock:
+            self.open = {id: it for id, it in self.open.items() if it is not errand}
+        errand.done.set()

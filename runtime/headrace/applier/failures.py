@@ -1,0 +1,60 @@
+"""Why one vector was not applied."""
+
+from typing import NamedTuple
+
+from headrace.applier.rules import Rule
+from headrace.policy.classify import classify_data_error
+from headrace.spec.handler import ErrorType, Subtype
+
+_MEANINGS = {
+    "23505": "a key is duplicated",
+    "23503": "a foreign key would be left without its row",
+    "23502": "a required column is NULL",
+    "23514": "a check fails, or no partition takes the row",
+    "23P01": "a row conflicts with another",
+    "22001": "a value is too long for its column",
+    "22003": "a number is out of its column's range",
+    "22": "a value does not fit its column's type",
+    "0A000": "the target cannot do that, as with a TRUNCATE of a table that another references",
+    "P0": "a trigger raised an error",
+    "": "the target refused it",
+}
+
+
+class Failure(NamedTuple):
+    type: ErrorType
+    subtype: Subtype | None
+    sql_state: str
+    summary: str
+    """Safe for status: it quotes no value."""
+    constraint: str | None = None
+    detail: str = ""
+    """The server's own words, which go only where the vector goes."""
+
+
+def misfit(sql_state: str, summary: str) -> Failure:
+    return Failure(ErrorType.DML, None, sql_state, summary)
+
+
+def refused(sql_state: str, constraint: str, column: str, detail: str, on_primary_key: bool) -> Failure:
+    summary = next(words for prefix, words in _MEANINGS.items() if sql_state.startswith(prefix))
+    where = f" (constraint {constraint})" if constraint else f" (column {column})" if column else f" ({sql_state})"
+    return Failure(
+        *classify_data_error(sql_state, on_primary_key), sql_state, summary + where, constraint or None, detail
+    )
+
+
+def broke(rule: Rule) -> Failure:
+    return refused(rule.sql_state, rule.constraint, "", "", rule.primary)
+
+
+def bad_formula(sql_state: str, summary: str, detail: str = "") -> Failure:
+    return Failure(ErrorType.TRANSFORMATION, None, sql_state, summary.rstrip("."), None, detail)
+
+
+INCOMPLETE = Failure(
+    ErrorType.CONSTRAINT,
+    Subtype.PK,
+    "02000",
+    "the row is absent, and the vector lacks a large value that it would take to insert it",
+)

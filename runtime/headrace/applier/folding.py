@@ -1,0 +1,108 @@
+"""Reduces one table's changes to a few sets of rows, where no constraint could tell the difference."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from headrace.applier.plans import Change, Payload, Plan
+from headrace.stream.pgoutput import DELETE, INSERT
+from headrace.stream.rows import UNCHANGED, Row
+
+
+class NeedsOrder(Exception):
+    """These changes must be applied one by one."""
+
+
+@dataclass
+class Folded:
+    """To be applied as inserts, then updates, then deletes.
+
+    In that order a value is never taken before its holder lets go, so whatever passes would pass one by one too.
+    """
+
+    inserts: list[Row] = field(default_factory=list)
+    updates: list[Row] = field(default_factory=list)
+    deletes: list[Row] = field(default_factory=list)
+    superseded: list[Row] = field(default_factory=list)
+    """Versions that are never written, and must still be fit to be."""
+
+
+def guarded_positions(plan: Plan) -> list[int]:
+    """The columns whose every change a unique index, or the target's own identity sequence, has a say in."""
+    names = {name for it in plan.table.indexes if it.enforced and it is not plan.key_index for name in it.reads}
+    if any(plan.table.columns[name].generated for name in names):
+        names = set(plan.position)
+    names |= {column.name for column in plan.columns if column.always_identity}
+    return [at for at in plan.written if plan.columns[at].name in names and at not in plan.key]
+
+
+def fold(plan: Plan, payloads: list[Payload], changes: list[Change]) -> Folded:
+    if all(payload[0] == INSERT for payload in payloads):
+        return Folded(inserts=[new for _, new in changes if new is not None])
+    if plan.key_index:
+        return _fold_by_key(plan, payloads, changes)
+    if plan.matches_whole_row and plan.key and not plan.rules and not any(it.enforced for it in plan.table.indexes):
+        return _fold_by_value(plan, changes)
+    raise NeedsOrder
+
+
+def _fold_by_key(plan: Plan, payloads: list[Payload], changes: list[Any]) -> Folded:
+    key_of = itemgetter(*plan.key)
+    guarded = guarded_positions(plan)
+    guard_of: Callable[[Row], object] | None = itemgetter(*guarded) if guarded else None
+    inserts: dict[object, Row] = {}
+    updates: dict[object, Row] = {}
+    deletes: dict[object, Row] = {}
+    superseded = []
+    for payload, (old, new) in zip(payloads, changes, strict=True):
+        kind = payload[0]
+        key = key_of(old if kind == DELETE else new)
+        if kind == DELETE:
+            if key in deletes:
+                raise NeedsOrder
+            deletes[key] = old
+            continue
+        if key in deletes:
+            # Deleting and inserting again is an update, unless it would reset a column that only the target has.
+            if kind != INSERT or plan.own_columns or UNCHANGED in new:
+                raise NeedsOrder
+            del deletes[key]
+        elif kind == INSERT:
+            if key in inserts or key in updates:
+                raise NeedsOrder
+            inserts[key] = new
+            continue
+        elif old is not None and key_of(old) != key:
+            raise NeedsOrder
+        rows = inserts if key in inserts else updates
+        earlier = rows.get(key)
+        if earlier is not None:
+            if UNCHANGED in new:
+                new = [before if value == UNCHANGED else value for before, value in zip(earlier, new, strict=True)]
+            if guard_of and guard_of(earlier) != guard_of(new):
+                raise NeedsOrder
+            superseded.append(earlier)
+        rows[key] = new
+    return Folded(list(inserts.values()), list(updates.values()), list(deletes.values()), superseded)
+
+
+def _fold_by_value(plan: Plan, changes: list[Change]) -> Folded:
+    """For a table with no key: an update takes one copy of a row out and puts another in."""
+    added: Counter[tuple[bytes, ...]] = Counter()
+    folded = Folded()
+    for old, new in changes:
+        if old is not None and new is not None and (plan.own_columns or UNCHANGED in new):
+            raise NeedsOrder
+        if old is not None and added[tuple(old)] and not plan.own_columns:
+            added[tuple(old)] -= 1
+            folded.superseded.append(old)
+        elif old is not None:
+            folded.deletes.append(old)
+        if new is not None:
+            added[tuple(new)] += 1
+    folded.inserts = [list(row) for row in added.elements()]
+    if plan.key != plan.written or (plan.own_columns and folded.inserts):
+        raise NeedsOrder
+    return folded

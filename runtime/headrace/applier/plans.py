@@ -1,0 +1,161 @@
+"""How the vectors of one relation fit one table of the target."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from psycopg import sql
+
+from headrace.applier.compose import Sql, all_of, commas, compose, text_array
+from headrace.applier.definitions import TargetColumn, TargetTable
+from headrace.applier.failures import Failure, misfit
+from headrace.applier.rules import Rule
+from headrace.mapping.bound import BoundMapping
+from headrace.spec.tables import TableName
+from headrace.stream import pgoutput
+from headrace.stream.records import describe_vector
+from headrace.stream.rows import UNCHANGED, Relation, Row
+
+Change = tuple[Row | None, Row | None]
+"""The old and the new row."""
+Payload = bytes | tuple[int, Row | None, Row | None]
+"""A pgoutput message, or the same taken apart."""
+
+
+def take_apart(payload: Payload) -> Change:
+    return pgoutput.decode_change(payload) if isinstance(payload, bytes) else payload[1:]
+
+
+class Route:
+    """Where a relation's vectors are bound. By itself, it is one on which every vector fails."""
+
+    def __init__(
+        self, source: Relation, destination: TableName, skipped: frozenset[str], failure: Failure | None
+    ) -> None:
+        self.source = source
+        self.destination = destination
+        self.skipped = frozenset(map(ord, skipped))
+        self.failure = failure
+
+    def describe(self, old: Row | None, new: Row | None) -> dict[str, Any]:
+        return describe_vector(self.source, old, new)
+
+
+class Plan(Route):
+    """Positions are those in a mapped row."""
+
+    def __init__(
+        self, source: Relation, bound: BoundMapping, table: TargetTable, skipped: frozenset[str], rules: list[Rule]
+    ) -> None:
+        super().__init__(source, table.name, skipped, None)
+        self.bound = bound
+        self.table = table
+        self.rules = rules
+        self.columns = [table.columns[it.name] for it in bound.output.columns]
+        self.position = {column.name: at for at, column in enumerate(self.columns)}
+        self.written = [at for at, column in enumerate(self.columns) if not column.generated]
+        self.own_columns = [it for it in table.columns.values() if not (it.generated or it.name in self.position)]
+        """Those that only the target has."""
+        self.statements: dict[object, bytes] = {}
+        self._choose_key()
+
+    def _choose_key(self) -> None:
+        output = self.bound.output
+        identity = [it.name for it in output.columns if it.identity]
+        unique = [it for it in self.table.indexes if it.enforced and it.plain and set(it.keys) <= set(identity)]
+        # Under FULL a key other than the primary one may hold NULLs, or be briefly duplicated on the source.
+        usable = [it for it in unique if it.primary or (not output.full_identity and set(it.keys) == set(identity))]
+        self.key_index = usable[0] if usable else None
+        self.matches_whole_row = output.full_identity and not usable
+        self.key = [self.position[name] for name in (usable[0].keys if usable else identity)]
+        if self.matches_whole_row:
+            self.key = [at for at in self.key if at in self.written]
+
+    @cached_property
+    def compare_key(self) -> list[int] | None:
+        """What pairs a row of a copy with a row of the target; None if only the whole row does."""
+        primary = next((it.keys for it in self.table.indexes if it.primary), None)
+        if primary and self.position.keys() >= set(primary):
+            return [self.position[name] for name in primary]
+        return None if self.matches_whole_row else self.key or None
+
+    def prepare(self, payload: Payload) -> Change:
+        """The mapped rows. Raises FormulaFailed."""
+        old, new = take_apart(payload)
+        if old and new and UNCHANGED in new:
+            new = pgoutput.fill_unchanged(self.source, old, new)
+        if self.bound.changes_rows:
+            return None if old is None else self.bound.map_old(old), None if new is None else self.bound.map_row(new)
+        return old, new
+
+    def names(self, positions: list[int]) -> Sql:
+        return commas(self.columns[at].identifier for at in positions)
+
+    def casts(self, positions: list[int], value: Callable[[int], Sql]) -> list[Sql]:
+        return [self.columns[at].cast(value(at)) for at in positions]
+
+    def texts(self, positions: list[int], value: Callable[[int], Sql] | None = None) -> Sql:
+        """The columns of `t`, or the given values, in a form that any type can be compared in."""
+        return text_array(self.casts(positions, value) if value else (self.columns[at].of("t") for at in positions))
+
+    def match(self, value: Callable[[int], Sql]) -> Sql:
+        """The condition under which a row `t` has the key that `value` gives."""
+        if not self.matches_whole_row:
+            return all_of(self.columns[at].equals("t", self.columns[at].cast(value(at))) for at in self.key)
+        hints = [
+            compose(
+                "({} OR {} IS NULL AND {} IS NULL)",
+                column.equals("t", column.cast(value(at))),
+                column.of("t"),
+                value(at),
+            )
+            for at in self.key
+            if self._narrows(column := self.columns[at])
+        ]
+        return all_of([*hints, compose("{} = {}", self.texts(self.key), self.texts(self.key, value))])
+
+    def one_row(self, value: Callable[[int], Sql]) -> Sql:
+        """As `match`, but true of one row at most, since one vector is one row even where rows are alike."""
+        if self.key_index:
+            return self.match(value)
+        first = compose("SELECT t.tableoid, t.ctid FROM {} t WHERE {} LIMIT 1", self.table.rows, self.match(value))
+        return compose("(t.tableoid, t.ctid) = ({})", first)
+
+    def _narrows(self, column: TargetColumn) -> bool:
+        """Whether its own equality is sure to exist, and worth trying before the comparison of whole rows."""
+        return column.type_oid in PLAIN_TYPES or any(it.plain and column.name in it.keys for it in self.table.indexes)
+
+    @cached_property
+    def copy_statement(self) -> bytes:
+        return (
+            sql.SQL("COPY {} ({}) FROM STDIN")
+            .format(self.table.identifier, self.names(self.written))
+            .as_string()
+            .encode()
+        )
+
+
+PLAIN_TYPES = frozenset({20, 21, 23, 25, 1043, 1082, 1114, 1184, 2950})
+"""The integers, text, varchar, date, the timestamps and uuid."""
+
+
+def find_misfit(bound: BoundMapping, table: TargetTable | None, unsent: list[str]) -> Failure | None:
+    if table is None:
+        return misfit("42P01", "the target has no such table; create it, as `headrace schema` shows")
+    sent = [it.name for it in bound.output.columns]
+    for name in sent:
+        if name not in table.columns:
+            return misfit("42703", f"the target has no column {name}; add it, as `headrace schema` shows")
+    for column in table.columns.values():
+        if column.name in sent or column.generated:
+            continue
+        if column.name in unsent:
+            return misfit(
+                "428C9", f"the source does not send its generated column {column.name}; generate it on the target too"
+            )
+        if column.not_null and not column.has_default:
+            return misfit(
+                "23502",
+                f"the target requires column {column.name}, which the source lacks; drop it or give it a default",
+            )
+    return None

@@ -1,0 +1,80 @@
+"""`conflicts repair`: brings over the rows that open records name, as the source has them now."""
+
+from collections.abc import Callable, Generator, Iterator
+
+from headrace.applier.compose import Sql, all_of, compose
+from headrace.applier.errands import Errand
+from headrace.applier.plans import Plan
+from headrace.applier.stored import repair_key
+from headrace.applier.work import Bench
+from headrace.spec.commands import Conflict, Resolved
+from headrace.spec.tables import TableName
+from headrace.stream.messages import Keys
+
+Await = Callable[[Errand], Iterator[None]]
+_Steps = Generator[None, None, str]
+"""Waits, and returns what went wrong, if anything."""
+_BY_RESYNC = "use `headrace resync --table`"
+_MOST_KEY_BYTES = 500_000
+
+
+def repair(bench: Bench, which: Sql, run: Await) -> Iterator[Resolved | None]:
+    conflicts = bench.conflicts
+    # An abort's record is closed by applying or skipping its transaction.
+    which = all_of([which, compose("c.error_handle_action = 'C'")])
+    found = left = conflicts.count_open(which)
+    problems: dict[str, str] = {}
+    # One table's rows may need another's first, so passes go on while they get anywhere.
+    while left:
+        for name in left:
+            problems[name] = yield from _repair_table(bench, name, all_of([which, conflicts.by_source(name)]), run)
+        before, left = left, conflicts.count_open(which)
+        if left.total() >= before.total():
+            break
+    for name, count in found.items():
+        yield Resolved(table=name, records=count, still_open=left[name], message=problems[name] if left[name] else "")
+
+
+def _repair_table(bench: Bench, name: str, which: Sql, run: Await) -> _Steps:
+    state = bench.ledger.tables.get(name)
+    if state is None or state.gone:
+        return "the table is no longer replicated; discard its records"
+    plan = bench.router.route(state.facts.relation(TableName.parse(name)))
+    if not isinstance(plan, Plan):
+        return plan.failure.summary if plan.failure else ""
+    if bench.conflicts.count_open(all_of([which, compose("c.opcode = 'T'")])):
+        errand = Errand([name], mends=True)
+        yield from run(errand)
+        return errand.problem
+    key, problem = repair_key(plan), ""
+    if key and None in key[0]:
+        return f"the applier rewrites its key, so the rows cannot be found; {_BY_RESYNC}"
+    for page in bench.conflicts.open_pages(which):
+        if key:
+            problem = (yield from _repair_by_key(name, [str(it) for it in key[0]], page, run)) or problem
+        else:
+            errand = Errand([name], mends=True, records=page)
+            yield from run(errand)
+            problem = errand.problem or problem
+    return problem
+
+
+def _repair_by_key(name: str, columns: list[str], page: list[Conflict], run: Await) -> _Steps:
+    def keys_of(vector: dict[str, dict[str, str | None]]) -> set[tuple[str | None, ...]]:
+        rows = [vector[side] for side in ("old", "new") if side in vector]
+        return {tuple(row[it] for it in columns) for row in rows if row.keys() >= set(columns)}
+
+    records = [it for it in page if keys_of(it.vector)]
+    problem = "" if len(records) == len(page) else f"a record does not hold its row's key; {_BY_RESYNC}"
+    while records:
+        keys = Keys(columns=columns, rows=[list(key) for key in {key for it in records for key in keys_of(it.vector)}])
+        if len(keys.model_dump_json().encode()) > _MOST_KEY_BYTES and (half := len(records) // 2):
+            first = yield from _repair_by_key(name, columns, records[:half], run)
+            return (yield from _repair_by_key(name, columns, records[half:], run)) or first or problem
+        errand = Errand([name], mends=True, records=records, keys=keys)
+        yield from run(errand)
+        problem = errand.problem or problem
+        failing = {key for vector in errand.failed for key in keys_of(vector)}
+        rest = [it for it in records if not failing & keys_of(it.vector)]
+        records = rest if len(rest) < len(records) else []
+    return problem

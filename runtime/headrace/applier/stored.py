@@ -1,0 +1,35 @@
+"""Reads vectors back from their conflict records."""
+
+from typing import Any
+
+from headrace.applier.plans import Change, Plan
+from headrace.stream.rows import NULL, UNCHANGED, Relation, Row
+
+
+def stored_change(relation: Relation, vector: dict[str, Any]) -> Change:
+    """In the relation's present shape, with UNCHANGED for what the record does not hold."""
+    return _row(relation, vector.get("old")), _row(relation, vector.get("new"))
+
+
+def mapped_rows(plan: Plan, vector: dict[str, Any], positions: list[int]) -> list[Row]:
+    """The vector's old and new row as the target would have them, where all of `positions` can be had."""
+    rows = (plan.bound.redact(row) for row in stored_change(plan.source, vector) if row is not None)
+    return [row for row in rows if all(row[at] != UNCHANGED for at in positions)]
+
+
+def repair_key(plan: Plan) -> tuple[list[str | None], list[int]] | None:
+    """The stream's columns and the target's by which a row is repaired; None for a table with no key."""
+    identity: list[str | None] = [it.name for it in plan.source.columns if it.identity]
+    if identity and not plan.source.full_identity:
+        return identity, plan.key
+    positions = plan.compare_key
+    return ([plan.bound.origin(plan.columns[at].name) for at in positions], positions) if positions else None
+
+
+def _row(relation: Relation, named: dict[str, str | None] | None) -> Row | None:
+    if named is None:
+        return None
+    return [
+        UNCHANGED if it.name not in named else NULL if (text := named[it.name]) is None else text.encode()
+        for it in relation.columns
+    ]

@@ -1,0 +1,72 @@
+"""What an applier's configuration and Secrets open onto."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from headrace.applier.careful import CarefulPath
+from headrace.applier.checks import server_findings
+from headrace.applier.conflicts import Conflicts
+from headrace.applier.definitions import Definitions
+from headrace.applier.ledger import Ledger
+from headrace.applier.router import Router
+from headrace.applier.work import Bench
+from headrace.mapping.tables import Mappings
+from headrace.module.database import Database, Server
+from headrace.module.queue import connect_queue
+from headrace.module.secrets import Secrets
+from headrace.policy.errors import NotReady, Unreachable
+from headrace.spec.handler import Edge
+from headrace.spec.module import ApplierConfig
+from headrace.stream.kafka import Kafka
+
+_SETTINGS = {
+    "application_name": "headrace applier",
+    "client_min_messages": "error",
+    # A longer wait is reported as Retrying.
+    "lock_timeout": "5s",
+    # The position is in the same transaction, so what a crash loses is read from Kafka again.
+    "synchronous_commit": "off",
+    # A table that is small when a statement is planned may be large by the end of the transaction.
+    "enable_seqscan": "off",
+    "work_mem": "64MB",
+}
+
+
+class Target:
+    def __init__(self, config: ApplierConfig, secrets: Path) -> None:
+        self.config = config
+        self._secrets = Secrets(secrets, Edge.APPLIER_TARGET)
+        self._queue_secrets = Secrets(secrets, Edge.QUEUE_APPLIER)
+        self.server = Server(config.target.connection, self._secrets, Edge.APPLIER_TARGET, _SETTINGS)
+        self._has_written = False
+
+    def kafka(self) -> Kafka:
+        return connect_queue(self.config.queue, self._queue_secrets, Edge.QUEUE_APPLIER)
+
+    @contextmanager
+    def reading(self) -> Iterator[Bench]:
+        """Beside the session, if there is one."""
+        with self.server.connect() as database:
+            bench = self._bench(database)
+            if bench.ledger.exists():
+                bench.ledger.load()
+            yield bench
+
+    @contextmanager
+    def writing(self) -> Iterator[Bench]:
+        """As the one writer of this target's position."""
+        with self.server.connect() as database:
+            bench = self._bench(database)
+            for finding in server_findings(bench.ledger):
+                kind = Unreachable if finding.reason == "ReadOnly" else NotReady
+                raise kind(Edge.APPLIER_TARGET, finding.reason, finding.sentence)
+            database.execute("SET session_replication_role = replica")
+            bench.ledger.take_over(self._has_written)
+            self._has_written = True
+            yield bench
+
+    def _bench(self, database: Database) -> Bench:
+        ledger, definitions = Ledger(database, self.config), Definitions(database)
+        router = Router(ledger, definitions, Mappings(self.config.target.mappings, self._secrets.hmac_key))
+        return Bench(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database))

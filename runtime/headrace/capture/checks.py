@@ -1,0 +1,71 @@
+"""The source's settings and the role's attributes, as `headrace check` and capture's start both judge them."""
+
+from collections.abc import Iterator
+
+from headrace.capture.publications import read_claims, read_publications
+from headrace.module.database import Database
+from headrace.spec.commands import Finding, problem
+from headrace.spec.module import CaptureConfig
+from headrace.spec.tables import quote
+
+_SERVER = """
+    SELECT current_user::text, current_database()::text, current_setting('wal_level'), pg_is_in_recovery(),
+           current_setting('server_encoding'), has_database_privilege(current_database(), 'CREATE'),
+           rolsuper OR rolreplication
+               OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')),
+           current_setting('max_replication_slots')::int
+               - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> %s AND NOT temporary),
+           current_setting('max_slot_wal_keep_size')
+    FROM pg_roles WHERE rolname = current_user
+"""
+
+
+def server_findings(database: Database, config: CaptureConfig, first_start: bool) -> Iterator[Finding]:
+    row = database.execute(_SERVER, [config.names.slot]).fetchall()[0]
+    role, name, wal_level, standby, encoding, may_create, may_replicate, free_slots, wal_kept = row
+    if wal_level != "logical":
+        message = f"The source's wal_level is {wal_level}; it must be logical, which takes a restart."
+        yield problem("WalLevelNotLogical", message, "ALTER SYSTEM SET wal_level = logical;")
+    if standby:
+        yield problem("SourceIsStandby", "The source is a standby; connect to the primary.")
+    if encoding == "SQL_ASCII":
+        message = "The source's encoding is SQL_ASCII, so its text cannot be converted; move it to a UTF8 database."
+        yield problem("EncodingUnknown", message)
+    if not may_replicate:
+        yield problem("PrivilegeMissing", f"Role {role} may not replicate.", f"ALTER ROLE {quote(role)} REPLICATION;")
+    if first_start and free_slots < 2:
+        message = "The source lacks two free replication slots, for the stream and for copies; this takes a restart."
+        yield problem("NoFreeSlot", message, "ALTER SYSTEM SET max_replication_slots = 20;")
+    exists = config.names.publication in read_publications(database, config.names)
+    if first_start and not exists and config.source.publication.managed and not may_create:
+        cure = f"GRANT CREATE ON DATABASE {quote(name)} TO {quote(role)};"
+        yield problem("PrivilegeMissing", f"Role {role} may not create a publication.", cure)
+    if first_start and not exists and not config.source.publication.managed:
+        message = (
+            f"Publication {config.names.publication} does not exist; have a DBA create it, or let Headrace manage it."
+        )
+        yield problem("PublicationMissing", message)
+    yield from _claim_findings(database, config, first_start and exists)
+    if wal_kept == "-1":
+        yield Finding(
+            severity="warning",
+            reason="WalRetentionUnlimited",
+            message="max_slot_wal_keep_size is unlimited, so the slot could fill the disk while capture is down.",
+            cure=f"ALTER SYSTEM SET max_slot_wal_keep_size = '{config.source.slot.max_retained_wal_bytes * 2 >> 20}MB';"
+            " SELECT pg_reload_conf();",
+        )
+
+
+def _claim_findings(database: Database, config: CaptureConfig, exists_before_start: bool) -> Iterator[Finding]:
+    names, claims = config.names, read_claims(database)
+    for other in {claim.graph for claim in claims.values() if claim.slot == names.slot} - {config.graph}:
+        message = f"Slot {names.slot} belongs to graph {other}; create this graph again with another source.slot.name."
+        yield problem("SlotInUse", message)
+    claim = claims.get(names.publication)
+    if config.source.publication.managed and (claim.graph != config.graph if claim else exists_before_start):
+        maker = f"graph {claim.graph}" if claim else "someone else"
+        message = (
+            f"Publication {names.publication} was made by {maker}; set source.publication.managed: false to use it as"
+            " it is, or create this graph again with another name for it."
+        )
+        yield problem("PublicationInUse", message)

@@ -1,0 +1,20 @@
+"""Removes what a deleted graph made on the source."""
+
+from pathlib import Path
+
+from headrace.capture import slots
+from headrace.capture.publications import drop_publication, read_claims
+from headrace.capture.source import Source
+from headrace.spec.module import CaptureConfig
+
+
+def clean_up(config: CaptureConfig, secrets: Path) -> None:
+    names = config.names
+    with Source(config, secrets).server.connect() as database:
+        claims = read_claims(database)
+        if all(claim.graph == config.graph for claim in claims.values() if claim.slot == names.slot):
+            slots.free_slot(database, names.slot, config.graph)
+            slots.drop_slot(database, names.slot)
+        for name in (names.publication, names.insert_only_publication):
+            if name in claims and claims[name].graph == config.graph:
+                drop_publication(database, name)

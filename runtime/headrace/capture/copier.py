@@ -1,0 +1,143 @@
+"""Reads tables under a snapshot and sends them as one unit."""
+
+import hashlib
+import select
+from collections.abc import Iterator
+
+import psycopg
+from psycopg import pq, sql
+
+from headrace.capture.failures import Failures, Place
+from headrace.capture.framer import Framer
+from headrace.capture.publisher import Published
+from headrace.capture.replication import BURST_BYTES
+from headrace.capture.requests import Job
+from headrace.capture.snapshots import Snapshot
+from headrace.mapping.bound import BoundMapping
+from headrace.mapping.errors import FormulaFailed
+from headrace.mapping.tables import Mappings
+from headrace.module.database import Database
+from headrace.module.supervisor import Supervisor
+from headrace.spec.report import CopyProgress
+from headrace.stream import messages, pgoutput
+from headrace.stream.messages import COPY_START, ROWS, TABLE_END, TABLE_START, CopyStart, Keys
+from headrace.stream.rows import from_copy_text, to_copy_text
+
+
+class KeyRewritten(Exception):
+    """Rows cannot be found on the source by a key that a capture formula made."""
+
+
+class Copier:
+    def __init__(self, framer: Framer, mappings: Mappings, failures: Failures, supervisor: Supervisor) -> None:
+        self._framer = framer
+        self._mappings = mappings
+        self._failures = failures
+        self._supervisor = supervisor
+        self._rows = 0
+        self._pending: list[bytes] = []
+
+    def send(self, snapshot: Snapshot, job: Job) -> None:
+        tables = snapshot.tables
+        estimate = sum(part.rows_estimated for it in tables.values() for part in it.table.leaves or [it.table])
+        start = CopyStart(
+            lsn=snapshot.lsn,
+            tables={name: it.facts for name, it in tables.items()},
+            rows_estimated=estimate,
+            errand=job.errand,
+        )
+        try:
+            queries = {name: self._query(it, job.keys) for name, it in tables.items()}
+        except KeyRewritten:
+            queries, start.tables = {}, {}
+            start.refusal = "capture rewrites its key, so the rows cannot be found; use `headrace resync --table`"
+        self._rows, self._pending = 0, [messages.encode(COPY_START, start)]
+        for done, (name, (bound, query)) in enumerate(queries.items()):
+            key = bound.source.oid.to_bytes(4)
+            relation = bound.output._replace(table=bound.source.table)
+            self._pending += [pgoutput.encode_relation(relation), bytes([TABLE_START]) + key]
+            for block, count in _blocks(snapshot.database, query):
+                self._add(bound, block, count, start)
+                counts = {"tables_done": done, "tables_total": len(queries), "rows_done": self._rows}
+                progress = CopyProgress(table=name, rows_estimated=max(estimate, self._rows), **counts)
+                self._supervisor.progressed(copying=not job.errand, copy=progress)
+            self._pending.append(bytes([TABLE_END]) + key)
+        self._framer.send_part(self._pending, ends=True)
+
+    def _query(self, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
+        table, member = published.table, published.member
+        bound = self._mappings.bind(table.relation(published.sent_columns))
+        conditions: list[sql.Composable] = [sql.SQL(member.row_filter if member and member.row_filter else "true")]
+        if "I" in published.facts.skipped_opcodes:
+            conditions.append(sql.SQL("false"))
+        if keys:
+            conditions.append(_among(published, bound, keys))
+        columns = sql.SQL(", ").join(sql.Identifier(column.name) for column in bound.source.columns)
+        query = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT")
+        return bound, query.format(columns, table.rows, sql.SQL(" AND ").join(conditions))
+
+    def _add(self, bound: BoundMapping, block: bytes, count: int, start: CopyStart) -> None:
+        head = bytes([ROWS]) + bound.source.oid.to_bytes(4)
+        if not bound.changes_rows:
+            self._pending.append(head + block)
+        else:
+            mapped = []
+            for seq, row in enumerate(from_copy_text(block, len(bound.source.columns)), self._rows + 1):
+                try:
+                    mapped.append(bound.map_row(row))
+                except FormulaFailed as error:
+                    # A later copy has another LSN and another order, so a row is known by its content.
+                    digest = hashlib.sha256(self._failures.source_id.to_bytes(8) + to_copy_text([row])).hexdigest()
+                    place = Place(start.gradely_id, seq, 0, f"row:{digest[:16]}")
+                    marker = self._failures.skip_or_stop(error, bound, "I", None, row, place)
+                    self._pending += [head + to_copy_text(mapped), marker]
+                    mapped = []
+            self._pending.append(head + to_copy_text(mapped))
+        self._rows += count
+        if sum(map(len, self._pending)) >= BURST_BYTES // 2:
+            self._framer.send_part(self._pending, ends=False)
+            self._pending = []
+
+
+def _among(published: Published, bound: BoundMapping, keys: Keys) -> sql.Composed:
+    origins = [bound.origin(name) for name in keys.columns]
+    columns = {column.name: column for column in published.table.columns}
+    if not set(origins) <= columns.keys():
+        raise KeyRewritten
+    types = [sql.SQL(columns[str(name)].type_name) for name in origins]
+    rows = (
+        sql.SQL("({})").format(sql.SQL(", ").join(sql.SQL("{}::{}").format(*it) for it in zip(row, types, strict=True)))
+        for row in keys.rows
+    )
+    names = sql.SQL(", ").join(sql.Identifier(str(name)) for name in origins)
+    return sql.SQL("({}) IN (VALUES {})").format(names, sql.SQL(", ").join(rows))
+
+
+def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, int]]:
+    """Whole lines of COPY text, and how many. psycopg's own loop costs several times as much for each row."""
+    pgconn = database.pgconn
+    _expect(pgconn.exec_(query.as_bytes(database)), pq.ExecStatus.COPY_OUT)
+    fetch, lines, room = pgconn.get_copy_data, [], BURST_BYTES
+    while True:
+        size, line = fetch(1)
+        if size > 0:
+            lines.append(line)
+            room -= size
+            if room > 0:
+                continue
+        elif size == 0:
+            select.select([pgconn.socket], [], [])
+            pgconn.consume_input()
+            continue
+        yield b"".join(lines), len(lines)
+        lines, room = [], BURST_BYTES
+        if size < 0:
+            break
+    while result := pgconn.get_result():
+        _expect(result, pq.ExecStatus.COMMAND_OK)
+
+
+def _expect(result: pq.abc.PGresult, status: pq.ExecStatus) -> None:
+    if result.status != status:
+        error = psycopg.errors.error_from_result(result)
+        raise error if error.sqlstate else psycopg.OperationalError()

@@ -1,0 +1,184 @@
+"""Capture as a process: one session wires the source to the change topic, and a stopped one still guards the source."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+import structlog
+
+from headrace.capture import slots
+from headrace.capture.commands import CaptureCommands
+from headrace.capture.copier import Copier
+from headrace.capture.failures import Failures
+from headrace.capture.framer import Framer
+from headrace.capture.publisher import Publisher, publication_missing
+from headrace.capture.pump import Pump
+from headrace.capture.replication import PublicationUnseen, open_stream
+from headrace.capture.requests import listen
+from headrace.capture.source import Source
+from headrace.capture.startup import Startup, went_back
+from headrace.capture.transformer import Transformer
+from headrace.module.database import Database
+from headrace.module.reporter import Reporter
+from headrace.module.supervisor import Supervisor
+from headrace.policy.continuity import HistoryDiverged, Replay, source_id
+from headrace.policy.errors import HeadraceError, Unreachable
+from headrace.policy.handlers import Judge
+from headrace.spec.handler import Action, Edge
+from headrace.spec.module import CaptureConfig
+from headrace.stream.reader import FrameReader
+from headrace.stream.records import ErrorRecord, publish
+from headrace.stream.sender import open_sender
+from headrace.stream.topics import Topics
+from headrace.stream.writer import FrameWriter
+
+log = structlog.get_logger()
+
+_SURVEY_SECONDS = 2
+
+
+class Capture:
+    def __init__(self, config: CaptureConfig, secrets: Path, reporter: Reporter) -> None:
+        self._config = config
+        self._reporter = reporter
+        self._memory = reporter.state.capture
+        self._source = Source(config, secrets)
+        self._supervisor = Supervisor(config, reporter, Edge.SOURCE_CAPTURE, config.source)
+        self._startup = Startup(config, self._supervisor)
+        self._hurry = threading.Event()
+        self._survey_error: Exception | None = None
+        self._publisher: Publisher | None = None
+        self.commands = CaptureCommands(self._source, self._supervisor, self._startup, self._hurry).by_name()
+
+    def run(self) -> None:
+        self._supervisor.run(self._session, self._guard_source)
+
+    def _session(self) -> None:
+        try:
+            with ExitStack() as stack:
+                self._stream(stack)
+        except PublicationUnseen:
+            self._startup.slot_is_stuck = True
+            raise publication_missing(self._config.names.publication) from None
+        except HistoryDiverged:
+            raise went_back() from None
+
+    def _stream(self, stack: ExitStack) -> None:
+        config, names, server, startup = self._config, self._config.names, self._source.server, self._startup
+        self._survey_error = None
+        self._publisher = publisher = self._source.publisher(self._memory)
+        database = stack.enter_context(server.connect())
+        startup.check_source(database, publisher)
+        replication = stack.enter_context(server.connect(replication=True))
+        # Making a slot waits for the transactions that are open, however long they take.
+        replication.execute("SET lock_timeout = 0")
+
+        kafka = self._source.kafka()
+        topics = Topics(kafka)
+        watch = stack.enter_context(topics.watch(startup.prepare_topics(topics)))
+        with kafka.consumer() as consumer:
+            start = startup.settle(database, replication, publisher, FrameReader(kafka, consumer, names.topic))
+        if config.queue.topic.managed:
+            topics.configure(names.topic, config.queue.topic.config)
+        frame_limit, record_limit = (topics.limits(it).record_bytes for it in (names.topic, names.error_topic))
+
+        def check() -> None:
+            watch.check()
+            self._supervisor.check_interrupt()
+            if self._survey_error:
+                raise self._survey_error
+
+        def record(failure: ErrorRecord) -> None:
+            publish(records, names.error_topic, failure, "", record_limit)
+            if failure.action != Action.CONTINUE:
+                records.flush()
+
+        frames, records = (stack.enter_context(open_sender(kafka, check)) for _ in range(2))
+        checkpoint = start.checkpoint
+        writer = FrameWriter(frames, names.topic, config.graph, start.offset, checkpoint, frame_limit)
+        judge = Judge(config.handlers, config.resume_token, checkpoint.skips)
+        identity = source_id(config.graph, checkpoint.source.system_id, checkpoint.source.database_oid)
+        failures = Failures(judge, self._reporter, identity, record)
+        framer, replay = Framer(writer, records, judge), Replay(start.slot_lsn, checkpoint.lsn, checkpoint.last_commit)
+        pump = Pump(
+            server=server,
+            supervisor=self._supervisor,
+            publisher=publisher,
+            stream=stack.enter_context(open_stream(replication, names.slot, publisher.streamed)),
+            replay=replay,
+            transformer=Transformer(publisher, failures, replay, lambda: publisher.refresh(database)),
+            framer=framer,
+            writer=writer,
+            copier=Copier(framer, publisher.mappings, failures, self._supervisor),
+            requests=stack.enter_context(listen(kafka, config)),
+            resurvey=lambda: publisher.refresh(database),
+            hurry=self._hurry,
+        )
+        pump.open(start.gap)
+        startup.confirm_started()
+        stack.enter_context(self._surveying(database, publisher, pump))
+        try:
+            pump.run()
+        except Exception as error:
+            if not (isinstance(error, Unreachable) and error.edge == Edge.CAPTURE_QUEUE):
+                # What came before the failure is delivered, and the appliers let go of what will not be finished.
+                self._survey_error = None
+                with suppress(HeadraceError):
+                    framer.abandon_unit()
+                    writer.flush()
+            self._reporter.behind_since = self._reporter.behind_since or time.time()
+            raise
+
+    @contextmanager
+    def _surveying(self, database: Database, publisher: Publisher, pump: Pump) -> Iterator[None]:
+        done = threading.Event()
+
+        def survey() -> None:
+            while True:
+                try:
+                    self._measure_slot(database)
+                    publisher.refresh(database)
+                except psycopg.errors.LockNotAvailable:
+                    pass
+                except Exception as error:
+                    if not done.is_set():
+                        self._survey_error = error
+                    return
+                absent = [f"{name} does not exist on the source." for name in publisher.absent]
+                self._reporter.set_out_of_sync(absent + ([pump.copy_obstacle] if pump.copy_obstacle else []))
+                if done.wait(_SURVEY_SECONDS):
+                    return
+
+        thread = threading.Thread(target=survey, name="survey", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _measure_slot(self, database: Database) -> int:
+        slot = slots.read_slot(database, self._config.names.slot)
+        self._reporter.figures.retained_wal_bytes = retained = slot.retained_bytes if slot else 0
+        return retained
+
+    def _guard_source(self) -> None:
+        """A stopped capture still keeps its slot from filling the disk, and its publication from blocking writes."""
+        if self._memory.created_for is None:
+            return
+        name = self._config.names.slot
+        with self._source.server.connect() as database:
+            if self._measure_slot(database) > self._config.source.slot.max_retained_wal_bytes:
+                log.warning("the slot holds more than maxRetainedWal, so it is dropped; a resync follows", slot=name)
+                slots.free_slot(database, name, self._config.graph)
+                self._memory.slot_released = True
+                self._reporter.set_out_of_sync(
+                    [f"Slot {name} passed maxRetainedWal and was dropped; a resync follows."]
+                )
+                self._reporter.save()
+                slots.drop_slot(database, name)
+            self._publisher = self._publisher or self._source.publisher(self._memory)
+            self._publisher.refresh(database)

@@ -1,0 +1,146 @@
+"""Capture's main loop: stream transactions, and between them send catalogs, copies and idle positions."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from headrace.capture.copier import Copier
+from headrace.capture.framer import Framer
+from headrace.capture.publisher import Publisher
+from headrace.capture.replication import ReplicationStream
+from headrace.capture.requests import Job, Requests
+from headrace.capture.snapshots import open_snapshot
+from headrace.capture.transformer import Transformer
+from headrace.module.database import Server
+from headrace.module.supervisor import Supervisor
+from headrace.policy.continuity import Replay
+from headrace.policy.errors import Contention
+from headrace.spec.handler import Edge
+from headrace.stream import messages, pgoutput
+from headrace.stream.messages import CATALOG, Catalog
+from headrace.stream.writer import FrameWriter
+
+_IDLE_POSITION_SECONDS = 5
+_IDLE_FRAME_SECONDS = 3600
+_WAIT_SECONDS = 0.2
+_LONGEST_PATIENCE = 60
+
+
+@dataclass
+class Pump:
+    server: Server
+    supervisor: Supervisor
+    publisher: Publisher
+    stream: ReplicationStream
+    replay: Replay
+    transformer: Transformer
+    framer: Framer
+    writer: FrameWriter
+    copier: Copier
+    requests: Requests
+    resurvey: Callable[[], Catalog]
+    hurry: threading.Event
+    """Set by a command that waits for the stream to reach the source's present."""
+    copy_obstacle: str | None = None
+    _catalog: Catalog | None = None
+    _lsn: int = 0
+    _held: list[bytes] = field(default_factory=list)
+    _patience: float = 1
+    _copy_not_before: float = 0
+
+    def open(self, gap: str | None) -> None:
+        self._send_catalog(self.publisher.catalog, gap)
+        self.writer.flush()
+
+    def run(self) -> None:
+        while True:
+            self._step()
+            if self._lsn >= self.replay.reached:
+                self.supervisor.progressed()
+                if self.framer.is_between_units and not self.transformer.in_transaction:
+                    self._between_transactions()
+
+    def _step(self, stop_at: int | None = None) -> None:
+        burst, self._held = self._held or self.stream.read(_WAIT_SECONDS), []
+        if stop_at is not None:
+            burst = self._cut(burst, stop_at)
+        out: list[bytes] = []
+        try:
+            self.transformer.process(burst, out)
+        finally:
+            self.framer.add(out)
+        self._note_position(burst)
+        self.writer.poll()
+        # While the source sends again what we have, that is our only proof that it is the same source.
+        if self._lsn >= self.replay.reached:
+            self.stream.confirmed_lsn = self.writer.durable_lsn
+
+    def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
+        for at, message in enumerate(burst):
+            if message[0] == pgoutput.BEGIN and pgoutput.decode_begin(message).lsn >= lsn:
+                self._held, self._lsn = burst[at:], max(self._lsn, lsn)
+                return burst[:at]
+        return burst
+
+    def _note_position(self, burst: list[bytes]) -> None:
+        transformer, reporter = self.transformer, self.supervisor.reporter
+        reporter.vectors, transformer.vectors = reporter.vectors + transformer.vectors, 0
+        reporter.behind_since = pgoutput.unix_time(transformer.commit) if burst else None
+        if burst:
+            last = burst[-1]
+            reached = pgoutput.commit_end_lsn(last) if last[0] == pgoutput.COMMIT else transformer.commit.lsn
+            self._lsn = max(self._lsn, reached)
+        if not (transformer.in_transaction or self._held):
+            self._lsn = max(self._lsn, self.stream.sent_lsn)
+            self.replay.passed(self._lsn)
+
+    def _between_transactions(self) -> None:
+        if self.publisher.catalog is not self._catalog:
+            self._send_catalog(self.publisher.catalog)
+        if time.monotonic() >= self._copy_not_before and (job := self.requests.next_job(self.publisher.catalog)):
+            self._serve(job)
+        urgent = self.stream.is_urgent or self.hurry.is_set()
+        moved = self._lsn > self.writer.checkpoint.lsn
+        if self.framer.is_quiet_for((0 if urgent else _IDLE_POSITION_SECONDS) if moved else _IDLE_FRAME_SECONDS):
+            self.hurry.clear()
+            self.framer.advance(self._lsn)
+        if self.stream.is_urgent:
+            self.writer.flush()
+            self.stream.confirmed_lsn, self.stream.is_urgent = self.writer.durable_lsn, False
+            self.stream.send_status()
+
+    def _send_catalog(self, catalog: Catalog, gap: str | None = None, again: bool = False) -> None:
+        if again or catalog != self._catalog:
+            self.framer.send_part([messages.encode(CATALOG, catalog)], ends=True, gap=gap)
+        self._catalog = catalog
+
+    def _serve(self, job: Job) -> None:
+        self._send_catalog(self.resurvey(), again=not job.errand)
+        if not (job.tables or job.errand):
+            return self.requests.finish(job, [], self.writer.offset)
+        try:
+            self._copy(job)
+        except Contention as error:
+            if error.edge != Edge.SOURCE_CAPTURE or not self.framer.is_between_units:
+                raise
+            # The stream stands still while a snapshot is awaited, so each try is followed by as long a run.
+            self.copy_obstacle = "A copy waits for a long transaction or a lock on the source; see pg_stat_activity."
+            self._copy_not_before = time.monotonic() + self._patience
+            self._patience = min(self._patience * 2, _LONGEST_PATIENCE)
+        else:
+            self.copy_obstacle, self._patience = None, 1
+        self.stream.reset_silence()
+        return self._send_catalog(self.resurvey())
+
+    def _copy(self, job: Job) -> None:
+        with open_snapshot(self.server, self.publisher, job.tables, self._patience) as snapshot:
+            self.stream.reset_silence()
+            while self._lsn < snapshot.lsn or self.transformer.in_transaction:
+                self._step(stop_at=snapshot.lsn)
+            self.framer.advance(snapshot.lsn)
+            offset = self.writer.offset
+            self.copier.send(snapshot, job)
+            self.requests.finish(job, list(snapshot.tables), offset)
+            # The appliers have these tables' facts as of the snapshot, so they must hear of any change since.
+            self._catalog = None

@@ -1,0 +1,146 @@
+"""The logical replication stream, read in bursts.
+
+The walsender makes one send for each message. While we stay away from a full socket those sends coalesce, which
+costs both sides far less than waking for each.
+"""
+
+import select
+import struct
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+from psycopg import pq, sql
+
+from headrace.module.database import Database
+from headrace.policy.errors import Unreachable
+from headrace.spec.handler import Edge
+from headrace.stream.pgoutput import POSTGRES_EPOCH, format_lsn
+
+BURST_BYTES = 512 * 1024
+_PAUSE_SECONDS = 0.004
+_SILENCE_SECONDS = 90
+_DATA = ord("w")
+_DATA_HEADER = 25
+_KEEPALIVE = struct.Struct(">xQq?")
+_STATUS = struct.Struct(">cQQQq?")
+
+
+class PublicationUnseen(Exception):
+    """The slot has come to WAL that was written while a publication did not exist, and cannot send it."""
+
+
+class ReplicationStream:
+    def __init__(self, connection: Database) -> None:
+        self.sent_lsn = 0
+        """How far the source said that it had read, at the end of the last burst; 0 if it did not say."""
+        self.is_urgent = False
+        """The source is waiting for a confirmation, as it does when it shuts down."""
+        self.confirmed_lsn = 0
+        self._pgconn = connection.pgconn
+        self._lock = threading.Lock()
+        self._skipping = False
+        self._heard = time.monotonic()
+        self._quiet_until = 0.0
+        self._poller = select.poll()
+        self._poller.register(self._pgconn.socket, select.POLLIN)
+        connection.add_notice_handler(self._notice)
+
+    def start(self, slot: str, publications: list[str], connection: Database) -> None:
+        names = ", ".join(sql.Identifier(name).as_string(connection) for name in publications)
+        # The replication grammar has no escape strings, so the literal is quoted by its own rule.
+        statement = sql.SQL("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{}')").format(
+            sql.Identifier(slot), sql.SQL(format_lsn(0)), sql.SQL(names.replace("'", "''"))
+        )
+        connection.execute(statement)
+
+    def read(self, seconds: float) -> list[bytes]:
+        """The messages that have come, waiting up to `seconds` for the first."""
+        time.sleep(max(0.0, self._quiet_until - time.monotonic()))
+        self.sent_lsn = 0
+        messages, full = self._drain()
+        if not messages and not self.sent_lsn:
+            if not self._poller.poll(seconds * 1000):
+                self._check_silence()
+                return []
+            messages, full = self._drain()
+        self._heard = time.monotonic()
+        self._quiet_until = 0 if full else self._heard + _PAUSE_SECONDS
+        return messages
+
+    def reset_silence(self) -> None:
+        self._heard = time.monotonic()
+
+    def send_status(self, ask_reply: bool = False) -> None:
+        now = int((time.time() - POSTGRES_EPOCH) * 1e6)
+        with self._lock:
+            self._pgconn.put_copy_data(_STATUS.pack(b"r", self.confirmed_lsn, self.confirmed_lsn, 0, now, ask_reply))
+            self._pgconn.flush()
+
+    def _drain(self) -> tuple[list[bytes], bool]:
+        messages: list[bytes] = []
+        room, starved = BURST_BYTES, False
+        fetch = self._pgconn.get_copy_data
+        with self._lock:
+            while room > 0:
+                size, data = fetch(1)
+                if size > 0:
+                    room -= size
+                    starved = False
+                    if data[0] == _DATA:
+                        messages.append(bytes(data)[_DATA_HEADER:])
+                    else:
+                        self._keepalive(data)
+                elif size < 0:
+                    raise self._ending()
+                elif starved and not self._poller.poll(0):
+                    break
+                else:
+                    self._pgconn.consume_input()
+                    starved = True
+        if self._skipping:
+            raise PublicationUnseen
+        return messages, room <= 0
+
+    def _keepalive(self, data: memoryview) -> None:
+        self.sent_lsn, _, self.is_urgent = _KEEPALIVE.unpack(data)
+
+    def _ending(self) -> Exception:
+        result = self._pgconn.get_result()
+        if result is None or result.status != pq.ExecStatus.FATAL_ERROR:
+            return psycopg.errors.AdminShutdown()
+        error = psycopg.errors.error_from_result(result)
+        if isinstance(error, psycopg.errors.UndefinedObject):
+            return PublicationUnseen()
+        return error if error.sqlstate else psycopg.OperationalError()
+
+    def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        # PostgreSQL 18 only warns of a missing publication, and then leaves its changes out.
+        self._skipping = self._skipping or notice.sqlstate == "55000"
+
+    def _check_silence(self) -> None:
+        if time.monotonic() - self._heard > _SILENCE_SECONDS:
+            message = f"The source has sent nothing for {_SILENCE_SECONDS} seconds; check the server and the network."
+            raise Unreachable(Edge.SOURCE_CAPTURE, "ConnectionLost", message)
+
+
+@contextmanager
+def open_stream(connection: Database, slot: str, publications: list[str]) -> Iterator[ReplicationStream]:
+    """Starts at the slot's own position. A thread answers the source meanwhile, however long Kafka or a copy takes."""
+    stream, done = ReplicationStream(connection), threading.Event()
+    stream.start(slot, publications, connection)
+
+    def keep_alive() -> None:
+        with suppress(psycopg.Error):
+            while not done.wait(1):
+                stream.send_status(ask_reply=True)
+
+    thread = threading.Thread(target=keep_alive, name="feedback", daemon=True)
+    thread.start()
+    try:
+        yield stream
+    finally:
+        done.set()
+        thread.join()

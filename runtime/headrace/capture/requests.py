@@ -1,0 +1,103 @@
+"""The appliers' requests for copies.
+
+They are not durable and need not be: an applier asks again for as long as it lacks a table.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from confluent_kafka import KafkaException, TopicPartition
+from pydantic import ValidationError
+
+from headrace.spec.module import CaptureConfig
+from headrace.stream.kafka import Kafka
+from headrace.stream.messages import Catalog, CopyRequest, Keys
+
+_GATHER_SECONDS = 3
+
+
+class Job(NamedTuple):
+    tables: list[str]
+    errand: str | None = None
+    keys: Keys | None = None
+
+
+class Requests:
+    def __init__(self, config: CaptureConfig) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._needs: dict[str, CopyRequest] = {}
+        self._errands: dict[str, CopyRequest] = {}
+        self._served: dict[str, float] = {}
+        self._copied_at: dict[str, int] = {}
+        self._gathering_since: float | None = None
+
+    def add(self, request: CopyRequest) -> None:
+        with self._lock:
+            if request.errand is None:
+                self._needs[request.target] = request
+            elif request.errand not in self._served:
+                self._errands[request.errand] = request
+
+    def next_job(self, catalog: Catalog) -> Job | None:
+        """It stays first in line until `finish` is called. A job with no tables asks for the catalog."""
+        if not (self._needs or self._errands):
+            return None
+        with self._lock:
+            if self._needs and not self._is_gathering():
+                return Job([name for name, facts in catalog.tables.items() if not facts.withheld and self._lacks(name)])
+            for errand, request in self._errands.items():
+                return Job(request.tables or [], errand, request.keys)
+        return None
+
+    def finish(self, job: Job, copied: list[str], offset: int) -> None:
+        with self._lock:
+            if job.errand:
+                del self._errands[job.errand]
+                now = time.monotonic()
+                self._served = {it: at for it, at in self._served.items() if now - at < 3600} | {job.errand: now}
+                return
+            self._copied_at |= dict.fromkeys(copied, offset)
+            if not job.tables:
+                self._needs.clear()
+
+    def _lacks(self, table: str) -> bool:
+        return any(
+            (it.tables is None or table in it.tables) and self._copied_at.get(table, -1) < it.after
+            for it in self._needs.values()
+        )
+
+    def _is_gathering(self) -> bool:
+        """Appliers start together, and a short wait lets one first copy serve them all."""
+        if self._copied_at or self._needs.keys() >= set(self._config.targets):
+            return False
+        self._gathering_since = self._gathering_since or time.monotonic()
+        return time.monotonic() - self._gathering_since < _GATHER_SECONDS
+
+
+@contextmanager
+def listen(kafka: Kafka, config: CaptureConfig) -> Iterator[Requests]:
+    requests, done, topic = Requests(config), threading.Event(), config.names.control_topic
+
+    def collect(start: int) -> None:
+        # A lost topic or broker is for the topic watch to report.
+        with suppress(KafkaException), kafka.consumer() as consumer:
+            consumer.assign([TopicPartition(topic, 0, start)])
+            while not done.is_set():
+                record = consumer.poll(1)
+                if record is not None and not record.error():
+                    with suppress(ValidationError):
+                        request = CopyRequest.model_validate_json(record.value() or b"")
+                        if request.graph == config.graph:
+                            requests.add(request)
+
+    with kafka.consumer() as probe:
+        end = kafka.watermarks(probe, topic)[1]
+    threading.Thread(target=collect, args=(end,), name="requests", daemon=True).start()
+    try:
+        yield requests
+    finally:
+        done.set()

@@ -1,0 +1,38 @@
+"""What a capture's configuration and Secrets open onto."""
+
+from pathlib import Path
+
+from headrace.capture.publisher import Publisher
+from headrace.capture.slots import reader_name
+from headrace.mapping.tables import Mappings
+from headrace.module.database import Server
+from headrace.module.queue import connect_queue
+from headrace.module.secrets import Secrets
+from headrace.spec.handler import Edge
+from headrace.spec.module import CaptureConfig
+from headrace.spec.report import CaptureMemory
+from headrace.stream.kafka import Kafka
+
+
+class Source:
+    def __init__(self, config: CaptureConfig, secrets: Path) -> None:
+        self.config = config
+        self._queue_secrets = Secrets(secrets, Edge.CAPTURE_QUEUE)
+        settings = {
+            "application_name": reader_name(config.graph),
+            # Values such as regclass are then written with their schema.
+            "search_path": "pg_catalog",
+            # The application's own statements queue behind ours while we wait for a lock.
+            "lock_timeout": "500ms",
+            "wal_sender_timeout": "60s",
+            "synchronize_seqscans": "off",
+        }
+        self.server = Server(
+            config.source.connection, Secrets(secrets, Edge.SOURCE_CAPTURE), Edge.SOURCE_CAPTURE, settings
+        )
+
+    def kafka(self) -> Kafka:
+        return connect_queue(self.config.queue, self._queue_secrets, Edge.CAPTURE_QUEUE)
+
+    def publisher(self, memory: CaptureMemory) -> Publisher:
+        return Publisher(self.config, Mappings(self.config.source.mappings, self._queue_secrets.hmac_key), memory)

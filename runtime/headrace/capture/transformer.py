@@ -1,0 +1,139 @@
+"""Drops what was already sent or is not selected, and applies capture's mappings.
+
+While no table needs any of that, the source's messages pass through unparsed.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from headrace.capture.failures import Failures, Place
+from headrace.capture.framer import kinds_of
+from headrace.capture.publisher import Publisher
+from headrace.mapping.bound import BoundMapping
+from headrace.mapping.errors import FormulaFailed, MappingMismatch
+from headrace.policy.continuity import Commit, Replay
+from headrace.stream import pgoutput
+from headrace.stream.messages import LOST
+from headrace.stream.pgoutput import BEGIN, COMMIT, DELETE, INSERT, RELATION, TRUNCATE, UPDATE
+from headrace.stream.rows import UNCHANGED
+
+_CHANGES = (INSERT, UPDATE, DELETE)
+
+
+class Route(NamedTuple):
+    bound: BoundMapping | None
+    """None for a table whose rows may not be sent."""
+    skipped: frozenset[str] = frozenset()
+
+
+class Transformer:
+    def __init__(
+        self, publisher: Publisher, failures: Failures, replay: Replay, resurvey: Callable[[], object]
+    ) -> None:
+        self.commit = Commit.before(0)
+        self.in_transaction = False
+        self.vectors = 0
+        self._publisher = publisher
+        self._failures = failures
+        self._replay = replay
+        self._resurvey = resurvey
+        self._routes: dict[bytes, Route] = {}
+        self._unsent_relations: dict[bytes, bytes] = {}
+        self._is_repeat = False
+        self._seq = 0
+
+    def process(self, messages: list[bytes], out: list[bytes]) -> None:
+        """Appends to `out`, so that what came before a failure can still be sent."""
+        kinds = kinds_of(messages)
+        if self._routes or self._unsent_relations or RELATION in kinds or self.commit.lsn < self._replay.reached:
+            for message in messages:
+                self._process(message, out)
+        elif messages:
+            out += messages
+            self._follow(messages, kinds)
+
+    def _follow(self, messages: list[bytes], kinds: bytes) -> None:
+        begun = kinds.rfind(BEGIN)
+        if begun >= 0:
+            self.commit, self._seq = pgoutput.decode_begin(messages[begun]), 0
+        self._seq += sum(kinds.count(kind, begun + 1) for kind in (*_CHANGES, TRUNCATE))
+        self.vectors += sum(kinds.count(kind) for kind in _CHANGES)
+        self.in_transaction = kinds[-1] != COMMIT
+
+    def _process(self, message: bytes, out: list[bytes]) -> None:
+        kind = message[0]
+        if kind == BEGIN:
+            self.commit, self._seq, self.in_transaction = pgoutput.decode_begin(message), 0, True
+            self._is_repeat = self._replay.is_repeat(self.commit)
+        elif kind == COMMIT:
+            self.in_transaction = False
+        elif kind == RELATION:
+            self._route(message)
+        if self._is_repeat:
+            return
+        if kind in (BEGIN, COMMIT):
+            out.append(message)
+        if self._unsent_relations and self.in_transaction:
+            out += self._unsent_relations.values()
+            self._unsent_relations = {}
+        if kind in _CHANGES:
+            self._change(message, out)
+        elif kind == TRUNCATE:
+            self._truncate(message, out)
+
+    def _route(self, message: bytes) -> None:
+        relation, key, publisher = pgoutput.decode_relation(message), message[1:5], self._publisher
+        self._routes[key] = Route(None)
+        names = (column.name for column in relation.columns)
+        if relation.table not in publisher.selection or publisher.concealment.holds(
+            relation.oid, relation.table, names
+        ):
+            return
+        try:
+            bound = publisher.mappings.bind(relation)
+        except MappingMismatch:
+            # This aborts unless the mapping fits the table as it is now; then the old rows give way to a resync.
+            self._resurvey()
+            return
+        self._routes[key] = route = Route(bound, publisher.skipped_opcodes(relation.table))
+        self._unsent_relations[key] = pgoutput.encode_relation(bound.output._replace(table=relation.table))
+        if not (bound.changes_rows or route.skipped):
+            del self._routes[key]
+
+    def _change(self, message: bytes, out: list[bytes]) -> None:
+        key = message[1:5]
+        route = self._routes.get(key)
+        if route and not route.bound:
+            self._lose(key, out)
+        elif not route or chr(message[0]) not in route.skipped:
+            self._seq += 1
+            self.vectors += 1
+            out.append(self._map(message, route.bound) if route and route.bound else message)
+
+    def _truncate(self, message: bytes, out: list[bytes]) -> None:
+        kept = []
+        for key in pgoutput.truncated_relations(message):
+            route = self._routes.get(key)
+            if route and not route.bound:
+                self._lose(key, out)
+            elif not route or "T" not in route.skipped:
+                kept.append(key)
+        if kept:
+            self._seq += 1
+            out.append(pgoutput.encode_truncate(kept))
+
+    def _lose(self, key: bytes, out: list[bytes]) -> None:
+        if int.from_bytes(key) in self._publisher.oids:
+            out.append(bytes([LOST]) + key)
+
+    def _map(self, message: bytes, bound: BoundMapping) -> bytes:
+        old, new = pgoutput.decode_change(message)
+        if old and new and UNCHANGED in new:
+            new = pgoutput.fill_unchanged(bound.source, old, new)
+        try:
+            mapped_old = None if old is None else bound.map_old(old)
+            mapped_new = None if new is None else bound.map_row(new)
+        except FormulaFailed as error:
+            place = Place(self.commit.lsn, self._seq, self.commit.xid, f"{self.commit.lsn}:{self._seq}")
+            return self._failures.skip_or_stop(error, bound, chr(message[0]), old, new, place)
+        return pgoutput.encode_change(message[0], message[1:5], mapped_old, mapped_new)

@@ -1,0 +1,38 @@
+"""A table's definition on its way from the source, through the mappings, to a target."""
+
+from typing import Protocol
+
+from headrace.spec.base import Model
+from headrace.spec.tables import TableName
+from headrace.stream.rows import Relation
+
+
+class Mapped(Protocol):
+    output: Relation
+
+    def origin(self, output_name: str, /) -> str | None: ...
+
+
+class Shape(Model):
+    source: TableName
+    relation: Relation
+    types: dict[str, str]
+    """By column. A formula's result is missing here."""
+    not_null: list[str]
+    primary_key: list[str]
+    unsent_columns: list[str]
+
+    def through(self, mapping: Mapped) -> "Shape":
+        origins = {column.name: mapping.origin(column.name) for column in mapping.output.columns}
+        renamed = {origin: name for name, origin in origins.items() if origin}
+        key = [renamed[name] for name in self.primary_key if name in renamed]
+        if len(key) < len(self.primary_key):
+            rewritten = [column.name for column in mapping.output.columns if column.identity]
+            key = [] if mapping.output.full_identity else rewritten
+        changes = {
+            "relation": mapping.output,
+            "types": {renamed[name]: type for name, type in self.types.items() if name in renamed},
+            "not_null": [renamed[name] for name in self.not_null if name in renamed],
+            "primary_key": key,
+        }
+        return self.model_copy(update=changes)

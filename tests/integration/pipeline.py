@@ -1,0 +1,214 @@
+"""A graph under `headrace run`, driven the way that a user drives it."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+import uuid
+from contextlib import contextmanager, suppress
+
+import psutil
+import psycopg
+import yaml
+from confluent_kafka import Consumer, TopicPartition
+
+from tests import manifests
+from tests.integration.databases import Database
+
+CONFLICTS = 'grdl."$CONFLICT_RESOLUTION_TX$"'
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))
+EDGES = ("source-capture", "capture-queue", "queue-applier", "applier-target")
+
+
+class Pipeline:
+    """Edit `spec`, `handlers` and `secrets`, then call `start`, or `apply` while it runs."""
+
+    def __init__(self, folder, source_server, target_server, kafka, source_options="", target_options=""):
+        self.name = f"g{uuid.uuid4().hex[:10]}"
+        self.topic = f"default.{self.name}"
+        self.folder, self.kafka = folder / self.name, kafka
+        self.folder.mkdir()
+        self.source = Database(source_server, "source", source_options)
+        self.target = Database(target_server, "target", target_options)
+        self.spec = manifests.graph(queue={"bootstrapServers": kafka.address})["spec"]
+        self.secrets = {"source": {"uri": self.source.uri}, "target": {"uri": self.target.uri}}
+        self.handlers = {}
+        self.manifest, self.log_file = self.folder / "graph.yaml", self.folder / "run.log"
+        self._process = None
+
+    def both(self, *statements):
+        self.source(*statements)
+        self.target(*statements)
+
+    def handle(self, name, **spec):
+        """By default a CONSTRAINT_VIOLATION on applier-target, with CONTINUE."""
+        self.handlers[name] = spec
+
+    def retry_quickly(self):
+        for edge in EDGES:
+            retry = {"attempts": 600, "intervalSeconds": 1}
+            self.handle(f"retry-{edge}", edge=edge, type="CONNECTION_ERROR", action="RETRY", retry=retry)
+
+    def write_manifest(self):
+        documents = [
+            manifests.graph(self.name) | {"spec": self.spec},
+            *(manifests.handler(name, graph=self.name, **spec) for name, spec in self.handlers.items()),
+            *(manifests.secret(name, **data) for name, data in self.secrets.items()),
+        ]
+        draft = self.folder / "draft"
+        draft.write_text(yaml.safe_dump_all(documents))
+        draft.replace(self.manifest)
+
+    def start(self, *, grant=True, wait=True):
+        if grant:
+            self.source.grant()
+            self.target.grant()
+        self.write_manifest()
+        (self.folder / "status.json").unlink(missing_ok=True)
+        with self.log_file.open("ab") as log:
+            command = ["headrace", "run", "-f", self.manifest, "--status", self.folder / "status.json"]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        return self.await_state("Healthy") if wait else None
+
+    def apply(self):
+        """Returns once the run has taken up the edit, which must be one of the graph or its handlers."""
+        generation = self.status()["observedGeneration"]
+        self.write_manifest()
+        self.await_status(lambda status: status["observedGeneration"] > generation)
+
+    def stop(self):
+        if self._process:
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    child.send_signal(signal.SIGCONT)
+            self._process.terminate()
+            self._process.wait(30)
+            self._process = None
+
+    def close(self):
+        self.stop()
+        self.source.drop()
+        self.target.drop()
+
+    def cli(self, *words, expect=0):
+        done = subprocess.run(
+            ["headrace", *words, "-f", self.manifest], capture_output=True, text=True, timeout=PATIENCE
+        )
+        assert done.returncode == expect, f"{done.stdout}{done.stderr}\n{self.log()[-3000:]}"
+        return done.stdout + done.stderr
+
+    def cli_json(self, *words, expect=0):
+        """What the command prints with -o json; a hint for people may follow it."""
+        return json.JSONDecoder().raw_decode(self.cli(*words, "-o", "json", expect=expect))[0]
+
+    def module_file(self, module, name):
+        return self.folder / ".headrace" / f"default.{self.name}" / module.replace("/", "-") / name
+
+    def process(self, module):
+        """Of "capture" or "applier/copy"."""
+
+        def running():
+            with suppress(OSError, psutil.Error):
+                process = psutil.Process(json.loads(self.module_file(module, "endpoint.json").read_text())["pid"])
+                return process if process.status() != psutil.STATUS_ZOMBIE else None
+
+        return self.until(running)
+
+    def kill(self, module):
+        """kill -9; the run starts it again."""
+        process = self.process(module)
+        process.kill()
+        self.until(lambda: not process.is_running())
+
+    @contextmanager
+    def one_batch(self):
+        """Whatever the block writes has reached Kafka before the applier reads any of it."""
+        applier = self.process("applier/copy")
+        applier.suspend()
+        try:
+            yield
+            self.await_captured()
+        finally:
+            applier.resume()
+
+    def await_captured(self):
+        [(lsn,)] = self.source.admin("SELECT pg_logical_emit_message(true, 'test', '')")
+        self.source.admin("SET synchronous_commit = on", "SELECT pg_current_xact_id()")
+        confirmed = f"SELECT bool_or(confirmed_flush_lsn > '{lsn}') FROM pg_replication_slots WHERE database = current_database()"
+        self.until(lambda: self.source.admin(confirmed)[0][0])
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def status(self):
+        with suppress(FileNotFoundError):
+            return json.loads((self.folder / "status.json").read_text())
+        return {}
+
+    def errors(self):
+        """By edge."""
+        return {edge["name"]: edge["error"] for edge in self.status().get("edges", ()) if "error" in edge}
+
+    def until(self, condition, *, may_abort=True, explain=lambda: ""):
+        deadline = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            stuck = not may_abort and self.status().get("state") == "Aborted"
+            if stuck or time.monotonic() > deadline:
+                raise AssertionError(f"{explain()}\n{self.status().get('message')}\n{self.log()[-4000:]}")
+            time.sleep(0.05)
+        return result
+
+    def await_status(self, predicate, *, may_abort=True):
+        status = self.until(lambda: (it := self.status()) and predicate(it) and it, may_abort=may_abort)
+        manifests.assert_condition_rules(status)
+        return status
+
+    def await_state(self, state):
+        return self.await_status(lambda status: status["state"] == state, may_abort=state != "Healthy")
+
+    def await_error(self, reason):
+        return self.until(
+            lambda: next((it for it in self.errors().values() if it["reason"] == reason), None), explain=self.errors
+        )
+
+    def await_in_sync(self, wanted=True):
+        return self.await_status(lambda it: manifests.conditions(it).get("InSync", {}).get("status") == str(wanted))
+
+    def await_rows(self, query, expected):
+        """On the target."""
+
+        def rows():
+            with suppress(psycopg.OperationalError):
+                return self.target.admin(query)
+
+        self.until(lambda: rows() == expected, may_abort=False, explain=lambda: f"{rows()} != {expected}")
+
+    def await_equal(self, *names):
+        """The source must be at rest. With no names, every table is compared."""
+        tables = [("public", name) for name in names] or self.source.tables()
+        wanted = self.source.digests(tables)
+        self.until(
+            lambda: self.target.digests(tables) == wanted,
+            may_abort=False,
+            explain=lambda: f"{self.target.digests(tables)} != {wanted}",
+        )
+
+    def conflicts(self, columns="table_name, opcode, error_code, error_handle_action"):
+        return self.target.admin(f"SELECT {columns} FROM {CONFLICTS} ORDER BY gradely_id, change_vector_seq")
+
+    def records(self, suffix="-error"):
+        """Every Kafka record of one of the graph's topics."""
+        consumer = Consumer({"bootstrap.servers": self.kafka.address, "group.id": "test", "enable.auto.commit": False})
+        try:
+            low, high = consumer.get_watermark_offsets(TopicPartition(self.topic + suffix, 0), timeout=30)
+            consumer.assign([TopicPartition(self.topic + suffix, 0, low)])
+            found = []
+            self.until(
+                lambda: (
+                    found.extend(consumer.consume(min(high - low - len(found), 10_000), 1)) or len(found) == high - low
+                )
+            )
+            return found
+        finally:
+            consumer.close()
