@@ -196,6 +196,8 @@ class Copying:
         pages = conflicts.open_pages(conflicts.by_source(str(plan.source.table))) if differences else ()
         known = ([row for it in page for row in mapped_rows(plan, it.vector, key)] for page in pages)
         unexplained, sample = staging.explain(known) if differences else (0, [])
+        if unexplained and not errand.mends:
+            self._bench.ledger.edit(str(plan.source.table)).stale = "`verify` found rows that no record explains"
         errand.results.append(
             Verified(
                 table=str(plan.destination),

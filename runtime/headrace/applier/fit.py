@@ -31,7 +31,7 @@ def table_findings(bench: Bench, shapes: list[Shape]) -> Iterator[Finding]:
             continue
         lacking = [it.name for it in bound.output.columns if it.name not in table.columns]
         for column in lacking:
-            cure = f"ALTER TABLE {quote(*name)} ADD COLUMN {quote(column)} {shape.types.get(column, 'text')};"
+            cure = f"ALTER TABLE {quote(*name)} ADD COLUMN {quote(column)} {shape.type_to_create(column)};"
             yield problem("ColumnMissing", f"{name} has no column {column} on the target.", cure)
         yield from privilege_findings(bench.database, table)
         if not lacking and (failure := find_misfit(bound, table, shape.unsent_columns)):
@@ -58,7 +58,7 @@ def _warnings(plan: Plan, shape: Shape) -> Iterator[Finding]:
 def _create_table(bench: Bench, shape: Shape) -> str:
     name = shape.relation.table
     lines = [
-        f"{quote(it.name)} {shape.types.get(it.name, 'text')}{' NOT NULL' if it.name in shape.not_null else ''}"
+        f"{quote(it.name)} {shape.type_to_create(it.name)}{' NOT NULL' if it.name in shape.not_null else ''}"
         for it in shape.relation.columns
     ]
     if shape.primary_key:

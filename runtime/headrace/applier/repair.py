@@ -15,12 +15,15 @@ Await = Callable[[Errand], Iterator[None]]
 _Steps = Generator[None, None, str]
 """Waits, and returns what went wrong, if anything."""
 _BY_RESYNC = "use `headrace resync --table`"
+_STOPPED_HERE = "a module aborted on it; use `headrace resume` or `headrace skip`"
 _MOST_KEY_BYTES = 500_000
 
 
 def repair(bench: Bench, which: Sql, run: Await) -> Iterator[Resolved | None]:
     conflicts = bench.conflicts
     # An abort's record is closed by applying or skipping its transaction.
+    for name, count in conflicts.count_open(all_of([which, compose("c.error_handle_action = 'A'")])).items():
+        yield Resolved(table=name, records=count, still_open=count, message=_STOPPED_HERE)
     which = all_of([which, compose("c.error_handle_action = 'C'")])
     found = left = conflicts.count_open(which)
     problems: dict[str, str] = {}

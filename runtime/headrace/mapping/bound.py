@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from headrace.mapping.errors import FormulaFailed, MappingMismatch
-from headrace.mapping.formula.compiler import Formula, compile_formula
+from headrace.mapping.formula.compiler import Formula, compile_formula, result_type
 from headrace.mapping.names import spell_all
 from headrace.mapping.rules import ColumnRule, TableRule
 from headrace.spec.tables import TableName
@@ -44,6 +44,7 @@ class BoundMapping:
             else positions[self._origins[name]]
             for name, each in outputs.items()
         ]
+        self._outputs = outputs
         self.source = source
         self.output = source._replace(table=destination, columns=columns)
         self.changes_rows = self._steps != list(range(len(incoming)))
@@ -57,6 +58,14 @@ class BoundMapping:
     def origin(self, output_name: str) -> str | None:
         """The incoming column whose values the output holds as they are."""
         return self._origins.get(output_name)
+
+    def result_types(self) -> dict[str, str]:
+        """PostgreSQL types for the outputs of formulas."""
+        return {
+            name: result_type(each.formula, self.source.columns, each.key)
+            for name, each in self._outputs.items()
+            if each.formula
+        }
 
     def redact(self, row: Row) -> Row:
         """The row for an error record: mapped as far as it can be, with UNCHANGED for the rest."""

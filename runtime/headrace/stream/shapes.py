@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from pydantic import Field
+
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
 from headrace.stream.rows import Relation
@@ -12,6 +14,8 @@ class Mapped(Protocol):
 
     def origin(self, output_name: str, /) -> str | None: ...
 
+    def result_types(self) -> dict[str, str]: ...
+
 
 class Shape(Model):
     source: TableName
@@ -21,6 +25,11 @@ class Shape(Model):
     not_null: list[str]
     primary_key: list[str]
     unsent_columns: list[str]
+    result_types: dict[str, str] = Field(default_factory=dict)
+    """For the formulas' results: types that would do for a new column, which an existing one need not have."""
+
+    def type_to_create(self, column: str) -> str:
+        return self.types.get(column) or self.result_types[column]
 
     def through(self, mapping: Mapped) -> "Shape":
         origins = {column.name: mapping.origin(column.name) for column in mapping.output.columns}
@@ -34,5 +43,7 @@ class Shape(Model):
             "types": {renamed[name]: type for name, type in self.types.items() if name in renamed},
             "not_null": [renamed[name] for name in self.not_null if name in renamed],
             "primary_key": key,
+            "result_types": {renamed[name]: type for name, type in self.result_types.items() if name in renamed}
+            | mapping.result_types(),
         }
         return self.model_copy(update=changes)

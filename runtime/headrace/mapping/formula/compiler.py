@@ -52,6 +52,17 @@ def compile_formula(tree: Node, columns: Sequence[Column], output: str, key: byt
     return cast(Formula, terms.namespace["formula"])
 
 
+def result_type(tree: Node, columns: Sequence[Column], key: bytes | None = None) -> str:
+    """A PostgreSQL type for a column that is to hold the formula's results."""
+    terms = Terms()
+    inputs = {column.name: _input(terms, "v", column) for column in columns}
+    try:
+        kind = Translator(terms, inputs, key).translate(tree).kind
+    except Fault:
+        kind = Kind.NULL
+    return {Kind.NULL: "text", Kind.INTEGER: "bigint", Kind.FLOAT: "double precision"}.get(kind, kind.value)
+
+
 def _input(terms: Terms, variable: str, column: Column) -> Term:
     null_tests = (f"{variable} == {NULL!r}",)
     if column.type_oid == BLANK_PADDED_OID:
