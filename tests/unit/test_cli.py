@@ -1,6 +1,7 @@
 """What the command line does with no server: flags, exit statuses, explain, and its side of a module's commands."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -161,3 +162,12 @@ def test_an_answer_that_is_cut_off_is_not_taken_for_a_whole_one() -> None:
         module.shutdown(socket.SHUT_WR)
         with pytest.raises(CommandError, match="stopped answering `verify`"):
             list(exchange(Line(connection), "applier/a", "verify", b"{}"))
+
+
+def test_the_runbook_names_only_reasons_and_alerts_that_exist() -> None:
+    root = EXAMPLES.parent
+    sources = [*root.glob("runtime/**/*.py"), *root.glob("operator/**/*.py"), *root.glob("charts/**/*.yaml")]
+    known = {word for path in sources for word in re.findall(r"\w+", path.read_text())}
+    named = set(re.findall(r"`((?:[A-Z][a-z]+){2,})`", (root / "docs" / "runbook.md").read_text()))
+    assert named
+    assert named - known == set()

@@ -52,8 +52,8 @@ def command(graph: str | None, target: str | None) -> None:
         print_data([labelled(case, edge=edge) for edge in edges for case in edges[edge]])
         return
     rows: list[list[object]] = []
-    for edge in edges:
-        rows += [[plain(edge, "bold")], *map(_row, edges[edge])]
+    for title, found in edges.items():
+        rows += [[plain(title, "bold")], *map(_row, found)]
     print_table(["EDGE AND ERROR", "ON", "ACTION", "HANDLER"], rows)
     for name, refusal in refusals(handlers).items():
         say(f"Not in effect: {name}: {refusal.message}", "yellow")

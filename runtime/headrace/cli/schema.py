@@ -21,7 +21,9 @@ def command(graph: str | None, target: str | None) -> None:
     """
     as_data, site = wants_data(), open_site(graph)
     shapes = site.shapes()
-    lacking = {name: [line["sql"] for line in site.call(applier(name), "schema", shapes)] for name in site.targets(target)}
+    lacking = {
+        name: [line["sql"] for line in site.call(applier(name), "schema", shapes)] for name in site.targets(target)
+    }
     if as_data:
         print_data([{"target": name, "sql": sql} for name in lacking for sql in lacking[name]])
         return
