@@ -1,7 +1,7 @@
 {{- define "headrace.webhookRules" }}
 - apiGroups: [headrace.dev]
   resources: [replicationgraphs, errorhandlers]
-  verbs: [list]
+  verbs: [get, list]
 {{- end }}
 {{- define "headrace.readCertificateRules" }}
 - apiGroups: [""]
