@@ -86,7 +86,7 @@ async def _load(api: Api, access: Access, store: Store) -> None:
 
 
 async def _sweep(api: Api, access: Access, store: Store, relisted: asyncio.Event) -> None:
-    """Finds the deletions that a watch missed: soon after it has listed anew, and now and then if that list was empty."""
+    """Finds the deletions that a watch missed: after it has listed anew, and now and then besides."""
     with suppress(TimeoutError):
         await asyncio.wait_for(relisted.wait(), _SWEEP_SECONDS)
     await asyncio.sleep(_RELIST_SECONDS)
