@@ -5,7 +5,7 @@ Draining a backlog
     small backlog warms them up. For each run they are held still with SIGSTOP, walsenders included, while one backlog
     is written, and then a marker row. Each in turn is let go, and is timed until the marker shows on its target. So
     no start-up is timed, nothing is decoded early, and all drain the same WAL. Each target is analyzed and
-    checkpointed before its turn.
+    checkpointed before its turn. Headrace reconnects if it is held for over a minute; such a run counts as failed.
 
 First copy
     Timed from the moment that the contender's slot appears on the source, which both make just before they copy,

@@ -46,8 +46,11 @@ class Contender(ABC):
         """Raise ContenderError if waiting longer is pointless."""
 
     def is_streaming(self) -> bool:
-        query = "SELECT 1 FROM pg_stat_replication WHERE usename = %s AND state = 'streaming'"
-        return bool(self.stage.source.value(query, self.role))
+        return bool(self.walsenders())
+
+    def walsenders(self) -> set[int]:
+        query = "SELECT pid FROM pg_stat_replication WHERE usename = %s AND state IN ('catchup', 'streaming')"
+        return {pid for (pid,) in self.stage.source.rows(query, self.role)}
 
     def has_caught_up(self) -> bool:
         return bool(self.target.value("SELECT 1 FROM bench_markers WHERE id = %s", self.stage.markers_written))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from headrace_bench.contender import Contender
+from headrace_bench.contender import Contender, ContenderError
 from headrace_bench.latency import PingLoad
 from headrace_bench.results import Run, Series
 from headrace_bench.stage import Backlog, Stage
@@ -65,9 +65,11 @@ class Trial:
 
     def _drain(self, backlog: Backlog, contender: Contender, series: Series) -> None:
         contender.prepare_for(backlog)
-        meter = Meter(contender)
+        meter, walsenders = Meter(contender), contender.walsenders()
         contender.release()
         seconds = self._await(contender, contender.has_caught_up, meter)
+        if not walsenders <= contender.walsenders():
+            raise ContenderError("it was held past its own time-out and had to reconnect; lower --scale")
         changes = (backlog.last - backlog.first + 1) * self.stage.workload.changes_per_transaction
         series.runs.append(Run(changes / seconds, seconds, meter.finish()))
         contender.check()
