@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 import psutil
 import psycopg
 import yaml
-from confluent_kafka import Consumer, TopicPartition
 
 from tests import manifests
 from tests.integration.databases import Database
+from tests.topics import read_topic
 
 CONFLICTS = 'grdl."$CONFLICT_RESOLUTION_TX$"'
 PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))
@@ -88,8 +88,10 @@ class Pipeline:
 
     def close(self):
         self.stop()
-        self.source.drop()
-        self.target.drop()
+        for database in (self.source, self.target):
+            # A test's own server may be gone already.
+            if database.server.directory.exists():
+                database.drop()
 
     def cli(self, *words, expect=0):
         done = subprocess.run(
@@ -199,16 +201,4 @@ class Pipeline:
 
     def records(self, suffix="-error"):
         """Every Kafka record of one of the graph's topics."""
-        consumer = Consumer({"bootstrap.servers": self.kafka.address, "group.id": "test", "enable.auto.commit": False})
-        try:
-            low, high = consumer.get_watermark_offsets(TopicPartition(self.topic + suffix, 0), timeout=30)
-            consumer.assign([TopicPartition(self.topic + suffix, 0, low)])
-            found = []
-            self.until(
-                lambda: (
-                    found.extend(consumer.consume(min(high - low - len(found), 10_000), 1)) or len(found) == high - low
-                )
-            )
-            return found
-        finally:
-            consumer.close()
+        return read_topic(self.kafka, self.topic + suffix)
