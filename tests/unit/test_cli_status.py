@@ -55,7 +55,7 @@ def test_each_state_has_its_own_shape_and_an_error_its_next_command() -> None:
         reporting=Report(state=State.ABORTED, error=VIOLATION, figures=Figures(lag_seconds=125)),
         archive=Report(state=State.RETRYING, error=outage, attempt=3),
     ).splitlines() == [
-        "default/bank   ✗ Aborted   not Ready   in sync",
+        "default/bank   ✗ Aborted   not Ready",
         "",
         "source           capture          queue            applier          reporting",
         "Healthy          Healthy          Healthy          Aborted          Healthy",

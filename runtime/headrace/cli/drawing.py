@@ -43,7 +43,7 @@ def draw(status: GraphStatus) -> list[Text]:
             left = [_stop(nodes["source"], edges["source-capture"]), _stop(nodes["capture"], edges["capture-queue"])]
             left.append(_stop(nodes["queue"], inbound))
         else:
-            left = [[], [], [trunk, trunk, Text("└─" if is_last else "├─", "dim") + _link(inbound)]]
+            left = [[], [], [trunk, trunk, Text.assemble(("└─" if is_last else "├─", "dim"), _link(inbound))]]
         right = [_stop(nodes[f"applier/{target}"], edges[f"applier-target/{target}"]), _stop(nodes[f"target/{target}"])]
         if not is_last:
             left[2] += [trunk] * (max(map(len, left + right)) + 1 - len(left[2]))

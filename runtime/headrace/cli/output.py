@@ -42,7 +42,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    # As with kubectl, a row is one line however narrow the terminal, so that an ID or a key can be copied whole.
     screen = console()
+    screen.width = _UNBOUNDED_WIDTH
     with screen.capture() as captured:
         screen.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -13,7 +13,6 @@ from headrace.spec.resources import ReplicationGraph
 from headrace.spec.status import EdgeStatus, GraphStatus
 
 _BAR_WIDTH = 30
-_SYNC = {"True": ("in sync", "green"), "False": ("not in sync", "yellow")}
 
 
 def summarize(graph: ReplicationGraph, status: GraphStatus, address: str) -> Group:
@@ -31,8 +30,10 @@ def _headline(graph: ReplicationGraph, status: GraphStatus) -> Text:
         Text(f"{look.mark} {status.state}", look.colour),
         Text("Ready", "green") if ready and ready.status == "True" else Text("not Ready", "yellow"),
     ]
-    if sync and sync.status in _SYNC:
-        words.append(Text(*_SYNC[sync.status]))
+    if sync and sync.status == "False":
+        words.append(Text("not in sync", "yellow"))
+    elif sync and sync.status == "True" and status.state is State.HEALTHY:
+        words.append(Text("in sync", "green"))
     return Text("   ").join(words)
 
 
@@ -105,7 +106,7 @@ def _differences(status: GraphStatus, address: str) -> Iterator[Text]:
         if status.skipped:
             yield _next(f"conflicts list {address}", "see what was skipped")
             yield _next(f"conflicts repair {address}", "once the cause is mended")
-        else:
+        elif status.state is State.HEALTHY:
             yield _next(f"verify {address}", "see which rows differ")
 
 

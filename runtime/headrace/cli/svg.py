@@ -3,9 +3,10 @@
 import io
 
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.terminal_theme import TerminalTheme
 
-_WIDTH = 84
+_WIDTH = 86
 _COLOURS = [
     (72, 79, 88),
     (255, 110, 100),
@@ -18,7 +19,7 @@ _COLOURS = [
 ]
 _THEME = TerminalTheme((13, 17, 23), _COLOURS[-1], _COLOURS)
 _TEMPLATE = """\
-<svg role="img" viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+<svg role="img" xml:space="preserve" viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
 .{unique_id}-matrix {{ font: {char_height}px "DejaVu Sans Mono", Menlo, Consolas, monospace; }}
 .{unique_id}-title {{ font: bold 18px sans-serif; }}
@@ -33,5 +34,5 @@ _TEMPLATE = """\
 
 def to_svg(content: RenderableType, title: str) -> str:
     console = Console(record=True, file=io.StringIO(), width=_WIDTH, force_terminal=True, no_color=False)
-    console.print(content)
+    console.print(Padding(content, (1, 2)))
     return console.export_svg(title=title, theme=_THEME, code_format=_TEMPLATE, unique_id="headrace")
