@@ -34,6 +34,9 @@ class TargetColumn(NamedTuple):
         return sql.Identifier(alias, self.name)
 
     def cast(self, text: Sql) -> Sql:
+        if self.cast_name == "regclass":
+            # Its cast from text, unlike its input function, takes nothing but a name.
+            return compose("pg_catalog.regclassin({}::cstring)", text)
         return compose("{}::{}", text, sql.SQL(self.cast_name))
 
     def equals(self, alias: str, value: Sql) -> Sql:

@@ -21,9 +21,9 @@ class Abandoned(Exception):
 
 class Feed:
     def __init__(
-        self, reader: FrameReader, ledger: Ledger, graph: str, check: Callable[[], None], excused: str | None
+        self, reader: FrameReader, ledger: Ledger, graph: str, check: Callable[[], None], excused: int
     ) -> None:
-        """`excused` names a bad record that a person has chosen to step over."""
+        """A person has chosen to step over the bad records before offset `excused`."""
         self.reader = reader
         self.replay: Replay | None = None
         self._ledger = ledger
@@ -108,8 +108,8 @@ class Feed:
             try:
                 frame = self.reader.read(seconds)
                 break
-            except BadRecord as error:
-                if error.vector != self._excused:
+            except BadRecord:
+                if self.reader.offset > self._excused:
                     raise
         if frame and frame.header.graph != self._graph:
             raise topic_in_use(Edge.QUEUE_APPLIER, self.reader.topic, frame.header.graph)

@@ -66,11 +66,8 @@ class Ledger:
     def take_over(self, had_it: bool) -> None:
         """Fences out the predecessor, ending its backend if it is frozen."""
         database = self.database
-        self._migrate()
-        owner = one(
-            database, self._sql("SELECT process_id FROM {positions} WHERE (graph, target) = ({graph}, {target})")
-        )
-        if had_it and owner not in (None, PROCESS_ID):
+        owner = self._sql("SELECT process_id FROM {positions} WHERE (graph, target) = ({graph}, {target})")
+        if had_it and self.exists() and one(database, owner) not in (None, PROCESS_ID):
             raise _superseded()
         lock = int(fingerprint(self.schema, self._key)[:7], 16)
         database.execute(
@@ -80,11 +77,16 @@ class Ledger:
             [lock],
         )
         database.execute("SELECT pg_advisory_lock(hashtext('headrace'), %s::int4)", [lock])
+        # Only now, since a predecessor may have frozen in the middle of it.
+        self._migrate()
         claim = (
             "INSERT INTO {positions} VALUES ({graph}, {target}, {process}, '{{}}')"
             " ON CONFLICT (graph, target) DO UPDATE SET process_id = excluded.process_id"
         )
-        database.execute(self._sql(claim))
+        with database.transaction():
+            # Were a crash to undo the claim, this applier would take its predecessor for its successor.
+            database.execute("SET LOCAL synchronous_commit = local")
+            database.execute(self._sql(claim))
         self.load()
 
     def load(self) -> None:

@@ -16,7 +16,7 @@ from headrace.module.supervisor import Supervisor
 from headrace.spec.handler import Edge
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
-from headrace.stream.reader import FrameReader
+from headrace.stream.reader import BAD_RECORD, FrameReader
 from headrace.stream.sender import open_sender
 from headrace.stream.topics import Topics
 
@@ -35,6 +35,7 @@ class Applier:
         self._is_first_session = True
         self._retention_ms = -1
         self._idle_until = 0
+        self._excused = 0
         self._measured_at = 0.0
         self.commands = ApplierCommands(self._target, self._supervisor, self._errands).by_name()
 
@@ -62,7 +63,7 @@ class Applier:
                 # A new target that is to be copied has no use for what came before.
                 starts_at_end = position.topic_id is None and config.target.initial_copy
                 bench.ledger.move_to_topic(watch.ids[0])
-                position.offset = reader.watermarks()[starts_at_end]
+                position.offset, self._excused = reader.watermarks()[starts_at_end], 0
 
             def check() -> None:
                 watch.check()
@@ -74,9 +75,9 @@ class Applier:
                 sender.flush()
 
             sender = stack.enter_context(open_sender(kafka, check, {"linger.ms": 2, "compression.type": "lz4"}))
-            feed = Feed(
-                reader, bench.ledger, config.graph, check, supervisor.lifted.error.vector if supervisor.lifted else None
-            )
+            if supervisor.lifted and supervisor.lifted.error.reason == BAD_RECORD:
+                self._excused = reader.watermarks()[1]
+            feed = Feed(reader, bench.ledger, config.graph, check, self._excused)
             roster = Roster(config, bench, supervisor, self._errands, ask)
             recorder = Recorder(config, bench.ledger, bench.conflicts, sender, limit)
             Session(config, supervisor, bench, feed, roster, recorder, self._errands).run()

@@ -5,14 +5,13 @@ from collections.abc import Callable
 
 from headrace.applier.compose import compose
 from headrace.applier.errands import Errands
-from headrace.applier.plans import Plan
 from headrace.applier.tracking import TableState
 from headrace.applier.work import Bench
+from headrace.mapping.errors import MappingMismatch
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.module import ApplierConfig
-from headrace.spec.tables import TableName
 from headrace.stream.messages import Catalog, CopyRequest, CopyStart, TableFacts
 
 _ASK_AGAIN_SECONDS = 10
@@ -159,18 +158,24 @@ class Roster:
 
     def _compare_new_columns(self, name: str, state: TableState) -> None:
         """Adding a column changes old rows with no vector. That needs no copy if the target's rows changed alike."""
-        plan = self._bench.router.route(state.facts.relation(TableName.parse(name)))
-        if not isinstance(plan, Plan):
+        table = self._bench.definitions.get(state.destination)
+        try:
+            bound = self._bench.router.mappings.bind(state.facts.relation(state.facts.destination))
+        except MappingMismatch:
             return
         backfills = {it.column.name: it.backfill for it in state.facts.columns}
-        for at in plan.written:
-            column, origin = plan.columns[at], plan.bound.origin(plan.columns[at].name)
-            if origin in state.new_columns and (
+        outputs = {bound.origin(it.name): it.name for it in bound.output.columns}
+        lacking = []
+        for origin in filter(outputs.__contains__, state.new_columns):
+            column = table.columns.get(outputs[origin]) if table else None
+            if column is None:
+                lacking.append(origin)
+            elif not column.generated and (
                 column.backfill != backfills[origin] or (column.has_default and not column.backfill)
             ):
-                state.require("resync")
-                self._bench.router.forget()
-        self._ledger.edit(name).new_columns = []
+                self._ledger.edit(name).require("resync")
+        if lacking != state.new_columns:
+            self._ledger.edit(name).new_columns = lacking
 
 
 def _gap(reason: str, message: str) -> HeadraceError:

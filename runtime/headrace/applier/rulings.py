@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from headrace.applier.careful import EVERY_TRY, Failed, Outcome
@@ -138,7 +139,13 @@ def _met_in(failures: list[Failed], attempt: int) -> list[Failed]:
     """A try meets the vectors left out or failing as it goes, and at its end those newly to blame."""
     during = [it for it in failures if (it.attempt < attempt if it.blamed else it.attempt in (attempt, EVERY_TRY))]
     at_end = [it for it in failures if it.blamed and it.attempt == attempt]
-    return [it for group in (during, at_end) for _, it in sorted({it.at: it for it in group}.items())]
+    return _one_each(during) + _one_each(at_end)
+
+
+def _one_each(failures: list[Failed]) -> list[Failed]:
+    """In order. A vector to blame for two constraints is held to the foreign key."""
+    ordered = sorted(failures, key=lambda it: (it.at, it.failure.sql_state))
+    return [next(same) for _, same in groupby(ordered, key=lambda it: it.at)]
 
 
 def _place(chunk: Chunk, at: int) -> tuple[Commit, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
-from psycopg import RawCursor, sql
+from psycopg import InternalError, RawCursor, sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, joined, run_on_columns, slot, unnested
 from headrace.applier.folding import Folded, NeedsOrder, guarded_positions
@@ -99,11 +99,15 @@ def _vet(database: Database, plan: Plan, rows: list[Row]) -> None:
     if alike and not plan.table.checks and database.info.parameter_status("server_encoding") == "UTF8":
         return
     failing = joined(
-        " OR ", [sql.SQL("false"), *(compose("NOT ({})", sql.SQL(it.expression)) for it in plan.table.checks)]
+        " OR ", [sql.SQL("false"), *(compose("({}) IS FALSE", sql.SQL(it.expression)) for it in plan.table.checks)]
     )
     for sent, group in _by_shape(plan, rows):
         statement = compose("COPY {} ({}) FROM STDIN WHERE {}", plan.table.identifier, plan.names(sent), failing)
-        _expect(_copy(database, statement.as_bytes(database), plan, sent, group), 0)
+        try:
+            _expect(_copy(database, statement.as_bytes(database), plan, sent, group), 0)
+        except InternalError:
+            # Some releases cannot run a COPY whose WHERE negates an operator, as a check's own text may.
+            raise Doubt from None
 
 
 _Builder = Callable[[Plan, list[int], Callable[[int], Sql]], Sql]

@@ -130,7 +130,8 @@ class Work:
             return
         lessons = self.lessons
         if lessons.needs_care:
-            found = {seq: broke(rule) for seq, rule in blames.values() if seq}
+            foreign_keys_last = sorted(blames.values(), key=lambda it: it[1].sql_state, reverse=True)
+            found = {seq: broke(rule) for seq, rule in foreign_keys_last if seq}
             if not found:
                 self.check_definitions()
                 raise _unpinned(next(iter(blames.values()))[1])
