@@ -22,13 +22,23 @@ class Children:
     def __init__(self, api: Api, store: Store) -> None:
         self._api = api
         self._store = store
+        self._states: dict[Key, dict[str, Child]] = {}
+
+    def forget(self, key: Key) -> None:
+        self._states.pop(key, None)
 
     async def converge(self, key: Key, uid: str, wanted: Iterable[tuple[Kind, Body]]) -> Refusal | None:
         """Safe to repeat. Nothing is removed unless all that is wanted is in place."""
         unwanted = {(kind, name): found for kind in OWNED for name, found in self._store.children(key, kind).items()}
+        states = self._states.setdefault(key, {})
         for kind, body in wanted:
             name = body["metadata"]["name"]
             known = unwanted.pop((kind, name), None)
+            if known and known.data:
+                states[name] = known
+            elif not known and name in states and states[name].owner_uid == uid:
+                # Deleting a module's state must neither end its abort nor make capture forget its source.
+                body = body | {"data": states[name].data}
             if known and _as_built(known, uid, kind, body):
                 continue
             try:
@@ -41,6 +51,7 @@ class Children:
                 return Refusal("WorkloadRefused", f"{kind.name} {name} was refused: {error}; {cure}")
         for (kind, name), found in reversed(unwanted.items()):
             if found.owner_uid == uid:
+                states.pop(name, None)
                 await self.remove(key, kind, name, found)
         return None
 
@@ -102,4 +113,4 @@ def _restored(kind: Kind, live: Body, body: Body) -> Body:
         template = body["spec"]["template"]["metadata"]
         if restarted := live["spec"]["template"]["metadata"].get("annotations", {}).get(_RESTARTED_AT):
             template["annotations"] = template["annotations"] | {_RESTARTED_AT: restarted}
-    return live | body | {"metadata": metadata}
+    return live | body | {"metadata": metadata} | ({"data": live["data"]} if "data" in live else {})

@@ -39,6 +39,7 @@ class Reconciler:
         graph = self._store.graph(key)
         if graph is None:
             self._reviewed.pop(key, None)
+            self._children.forget(key)
             return await self._publish_handlers(key, None, {})
         if graph.metadata.deletion_timestamp:
             return await self._finalize(key, graph) if FINALIZER in graph.finalizers else None

@@ -52,6 +52,8 @@ class Child:
     problem: str | None = None
     transient: bool = False
     state: ModuleState | None = None
+    data: Body | None = None
+    """A state's ConfigMap as its module wrote it, with any fields that this release does not know."""
     created: datetime | None = None
 
 
@@ -119,10 +121,12 @@ def _status(model: type[S], body: Body) -> S:
 def _config_map(body: Body) -> Body:
     text = body.get("data", {}).get(_STATE_KEY)
     try:
-        return {"state": ModuleState.model_validate_json(text)} if text else {}
+        return {"state": ModuleState.model_validate_json(text), "data": {_STATE_KEY: text}} if text else {}
     except ValidationError:
         name = body["metadata"]["name"]
-        return {"problem": f"ConfigMap {name} holds no state that this release can read; restore it, or delete it"}
+        return {
+            "problem": f"ConfigMap {name} holds no state that this release can read; upgrade the operator, or delete it"
+        }
 
 
 def _deployment(body: Body) -> Body:

@@ -17,7 +17,7 @@ from headrace_operator.options import Access, WebhookIdentity
 from headrace_operator.process import await_resources, kopf_settings, repeat, run_kopf
 from headrace_operator.webhook_server import WebhookServer
 
-_RELOAD_SECONDS = 10
+_RELOAD_SECONDS = 5
 
 
 async def run_webhook(

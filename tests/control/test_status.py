@@ -29,28 +29,29 @@ def test_ready_rests_on_a_current_report_from_a_ready_pod(kube: Namespace) -> No
     assert states(kube.wait_state("Pending"))["capture"] == "Healthy"
 
 
-def test_abort_is_shown_announced_and_outlives_its_pod(kube: Namespace) -> None:
-    start(kube, graph(), handler())
-    pod = report(kube, "applier/copy", State.ABORTED, error=VIOLATION, fired={"skip": 3})
+def test_abort_is_shown_announced_and_outlives_its_pod_and_its_state_object(kube: Namespace) -> None:
+    start(kube, graph())
+    pod = report(kube, "applier/copy", State.ABORTED, error=VIOLATION)
     status = kube.wait_state("Aborted")
     assert unhealthy(status) == {"applier/copy": "Aborted", "applier-target/copy": "Red"}
     event = kube.wait_event("Aborted", "a key repeats")
     assert event["type"] == "Warning" and "applier-target/copy is Red" in event["message"]
-    kube("delete", "pod", pod)
+    kube("delete", f"pod/{pod}", "configmap/shop-applier-copy.state")
+    assert "a key repeats" in str(wait_until(lambda: kube.get("configmap", "shop-applier-copy.state"), "the state"))
     report(kube, "capture", State.COPYING)
     assert kube.wait_for(lambda status: states(status)["capture"] == "Copying")["state"] == "Aborted"
-    wait_until(lambda: kube.get("eh", "skip")["status"]["fired"] == 3, "the handler's count", 30, 0.5)
 
 
 def test_numbers_are_paced_but_a_change_of_state_is_not(kube: Namespace) -> None:
-    start(kube, graph())
+    start(kube, graph(), handler())
     began = time.monotonic()
     report(kube, "applier/copy", figures=Figures(lag_seconds=1, skipped=1))
     assert conditions(kube.wait_for(lambda status: status["skipped"], timeout=5))["InSync"]["status"] == "False"
-    report(kube, "applier/copy", figures=Figures(lag_seconds=7, skipped=2))
+    report(kube, "applier/copy", figures=Figures(lag_seconds=7, skipped=2), fired={"skip": 2})
     assert kube.wait_for(lambda status: status["skipped"] == 2)["lagSeconds"] == 7
     assert time.monotonic() - began >= PACE_SECONDS
     kube.wait_event("SkippedVectors")
+    wait_until(lambda: kube.get("eh", "skip")["status"]["fired"] == 2, "the handler's count", 30, 0.5)
 
 
 def test_restarted_operator_rewrites_nothing_and_catches_up(kube: Namespace, product: Installation) -> None:
