@@ -32,7 +32,7 @@ def main(local: bool, picture: Path | None) -> None:
         tell("One manifest copies it, and then streams it through Kafka.")
         stage.apply("secrets.yaml", yaml.safe_dump_all(_secret(name, uri) for name, uri in uris.items()))
         _apply_example(stage, "02-pgbench.yaml")
-        stage.wait("the graph to stream", lambda status: _healthy(status) and status.nodes[1].vectors_per_second)
+        stage.wait("the graph to stream", _streaming)
         stage.overview()
 
         tell("Someone adds a constraint to one target, and a row breaks it. That applier stops; the other goes on.")
@@ -80,6 +80,12 @@ def _secret(name: str, uri: str) -> dict[str, object]:
 
 def _apply_example(stage: Cluster, name: str) -> None:
     stage.apply(name, (EXAMPLES / name).read_text().replace("kafka:9092", os.environ["LAB_KAFKA"]))
+
+
+def _streaming(status: GraphStatus) -> bool:
+    """The rates are those of the stream, and no longer those of the copy."""
+    rates = [node.vectors_per_second for node in status.nodes if node.name.startswith("applier/")]
+    return _healthy(status) and all(rate and rate < 2000 for rate in rates)
 
 
 def _healthy(status: GraphStatus) -> bool:

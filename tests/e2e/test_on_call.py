@@ -99,6 +99,7 @@ def test_from_skipped_rows_to_a_verified_target(
     with subprocess.Popen(on_call.command("status", "--watch", "-o", "json"), stdout=subprocess.PIPE) as watching:
         try:
             states = (json.loads(line)["state"] for line in watching.stdout)
+            assert "Healthy" in states
             on_call("suspend", "shop", "--target", "copy")
             assert "Suspended" in states
             on_call("resume", "shop", "--target", "copy")

@@ -1,12 +1,15 @@
 """A graph in a cluster. Modules are reached by port-forward, so Kubernetes RBAC decides who sees rows."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http import HTTPStatus
 from http.client import HTTPConnection
 from typing import Any
 from uuid import uuid4
 
 from kubernetes import client, stream, watch
+from kubernetes.client.exceptions import ApiException
 from pydantic import ValidationError
 
 from headrace.cli.calls import SILENCE_SECONDS, Line
@@ -61,18 +64,8 @@ class ClusterSite(Site):
         yield _status(self._body)
         while True:
             with translated(f"watch ReplicationGraph {self.name}"):
-                # With no resource version a watch opens with the object as it is, so nothing is missed between two.
-                for event in watch.Watch().stream(
-                    self._objects.list_namespaced_custom_object,
-                    *self._scope,
-                    _GRAPHS,
-                    field_selector=f"metadata.name={self.name}",
-                    timeout_seconds=_WATCH_SECONDS,
-                    _request_timeout=_WATCH_SECONDS + TIMEOUT,
-                ):
-                    if event["type"] == "DELETED":
-                        raise CommandError(f"{self.name} was deleted")
-                    yield _status(event["raw_object"])
+                yield from map(_status, self._watch())
+            time.sleep(1)
 
     def set_suspended(self, target: str | None, suspended: bool) -> None:
         with translated(f"patch ReplicationGraph {self.name}"):
@@ -117,6 +110,31 @@ class ClusterSite(Site):
             if ready and pod.metadata and not pod.metadata.deletion_timestamp:
                 return pod.metadata.name
         return None
+
+    def _watch(self) -> Iterator[dict[str, Any]]:
+        """The graph now and at each change, until the server ends the watch or no longer has its history."""
+        list_graphs, only = self._objects.list_namespaced_custom_object, f"metadata.name={self.name}"
+        listed: Any = list_graphs(*self._scope, _GRAPHS, field_selector=only, _request_timeout=TIMEOUT)
+        if not listed["items"]:
+            raise CommandError(f"{self.name} was deleted")
+        yield from listed["items"]
+        events = watch.Watch().stream(
+            list_graphs,
+            *self._scope,
+            _GRAPHS,
+            field_selector=only,
+            resource_version=listed["metadata"]["resourceVersion"],
+            timeout_seconds=_WATCH_SECONDS,
+            _request_timeout=_WATCH_SECONDS + TIMEOUT,
+        )
+        try:
+            for event in events:
+                if event["type"] == "DELETED":
+                    return
+                yield event["raw_object"]
+        except ApiException as error:
+            if error.status != HTTPStatus.GONE:
+                raise
 
     def _list(self, plural: str) -> list[dict[str, Any]]:
         with translated(f"list {plural} in namespace {self._namespace}"):

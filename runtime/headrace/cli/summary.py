@@ -10,14 +10,14 @@ from headrace.cli.output import plain
 from headrace.spec.handler import ErrorType
 from headrace.spec.report import CopyProgress, ErrorReport, State
 from headrace.spec.resources import ReplicationGraph
-from headrace.spec.status import EdgeStatus, GraphStatus
+from headrace.spec.status import EdgeStatus, GraphStatus, NodeStatus
 
 _BAR_WIDTH = 30
 
 
 def summarize(graph: ReplicationGraph, status: GraphStatus, address: str) -> Group:
     blocks = [[_headline(graph, status)], draw(status)]
-    blocks += [_copy(node.name, node.copy_progress) for node in status.nodes if node.copy_progress]
+    blocks += [_copy(node, node.copy_progress) for node in status.nodes if node.copy_progress]
     blocks += [_trouble(edge, edge.error, status, address) for edge in status.edges if edge.error]
     blocks += [list(_waiting(graph, status, address)), list(_differences(status, address))]
     return Group(*[line for block in blocks if block for line in (Text(), *block)][1:])
@@ -37,7 +37,7 @@ def _headline(graph: ReplicationGraph, status: GraphStatus) -> Text:
     return Text("   ").join(words)
 
 
-def _copy(module: str, progress: CopyProgress) -> list[Text]:
+def _copy(node: NodeStatus, progress: CopyProgress) -> list[Text]:
     # The estimate may be low or absent, and the bar must not say that it is done before it is.
     by_rows = progress.rows_estimated > 0
     share = (
@@ -46,9 +46,10 @@ def _copy(module: str, progress: CopyProgress) -> list[Text]:
     share = min(share, 0.99)
     filled = int(share * _BAR_WIDTH)
     rows = f"{progress.rows_done:,}" + (f" of about {progress.rows_estimated:,}" if by_rows else "")
+    doing = "copying" if node.state is State.COPYING else "comparing"
     table = min(progress.tables_done + 1, progress.tables_total)
     return [
-        plain(f"{module} is copying {progress.table}, table {table} of {progress.tables_total}"),
+        plain(f"{node.name} is {doing} {progress.table}, table {table} of {progress.tables_total}"),
         Text.assemble(("█" * filled, "cyan"), ("░" * (_BAR_WIDTH - filled), "dim"), f" {share:4.0%}  {rows} rows"),
     ]
 
