@@ -18,7 +18,7 @@ from headrace.spec.handler import Edge
 from headrace.spec.module import parse_config
 from headrace.spec.report import ErrorReport, ModuleState, Report, State
 from headrace_lab.kubectl import Kubectl
-from headrace_lab.nodeless import Component, Installation
+from headrace_lab.nodeless import Installation
 from headrace_operator.api import Api, connect
 from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, HANDLER, Body, Kind
 from headrace_operator.naming import state_name, workload_name
@@ -66,10 +66,12 @@ async def until(condition: Callable[[], Awaitable[bool]], interval: float) -> No
             await asyncio.sleep(interval)
 
 
-async def all_reconciled(api: Api, operator: Component, graphs: int) -> bool:
-    # Listing everything is costly, so that waits until the operator has gone quiet.
-    if operator.metric("headrace_operator_api_requests_total", method="PATCH") < graphs * (HANDLERS_PER_GRAPH + 2):
-        return False
+async def all_reconciled(api: Api, graphs: list[tuple[str, str]]) -> bool:
+    # Listing everything would slow the operator down, so that waits for the graphs that it comes to last.
+    for namespace, name in (max(graphs), graphs[-1]):
+        last = await api.get(HANDLER, namespace, f"{name}-{HANDLERS_PER_GRAPH - 1}")
+        if not last or last["status"]["observedGeneration"] < 0:
+            return False
     for kind in (GRAPH, HANDLER):
         async for page in api.pages(kind, None):
             if any(item["status"]["observedGeneration"] != item["metadata"]["generation"] for item in page["items"]):
@@ -114,7 +116,7 @@ async def measure(product: Installation, graphs: list[tuple[str, str]], live: bo
         if not live:
             began = time.monotonic()
             operator.start()
-        await until(lambda: all_reconciled(api, operator, len(graphs)), 1)
+        await until(lambda: all_reconciled(api, graphs), 0.5)
         seconds = time.monotonic() - began
         process = operator.daemon.process
         assert process

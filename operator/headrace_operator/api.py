@@ -120,7 +120,8 @@ class Api:
 
 @asynccontextmanager
 async def connect(access: Access) -> AsyncIterator[Api]:
-    configuration = Configuration(connection_pool_maxsize=32)
+    # With trust_env, aiohttp starts two threads for each request, to look for a proxy and a .netrc.
+    configuration = Configuration(connection_pool_maxsize=32, client_session_kwargs={"trust_env": False})
     kubeconfig = access.kubeconfig or os.environ.get("KUBECONFIG")
     try:
         if os.environ.get("KUBERNETES_SERVICE_HOST") and not (kubeconfig or access.context):

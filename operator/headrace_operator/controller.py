@@ -1,6 +1,7 @@
 """The reconciler's process: kopf's watches feed the store, and workers reconcile the graphs that changed."""
 
 import asyncio
+import gc
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -31,6 +32,8 @@ log = structlog.get_logger()
 async def run_controller(
     access: Access, options: WorkloadOptions, webhook: WebhookIdentity | None, address: str, port: int | None
 ) -> None:
+    # By default the collector would walk the whole store again and again while thousands of events come in.
+    gc.set_threshold(20_000)
     queue, loaded, relisted = WorkQueue(), asyncio.Event(), asyncio.Event()
 
     def changed(key: Key, kind: Kind) -> None:
@@ -88,7 +91,8 @@ async def _load(api: Api, access: Access, store: Store) -> None:
 async def _sweep(api: Api, access: Access, store: Store, relisted: asyncio.Event) -> None:
     """Finds the deletions that a watch missed: after it has listed anew, and now and then besides."""
     with suppress(TimeoutError):
-        await asyncio.wait_for(relisted.wait(), _SWEEP_SECONDS)
+        async with asyncio.timeout(_SWEEP_SECONDS):
+            await relisted.wait()
     await asyncio.sleep(_RELIST_SECONDS)
     relisted.clear()
     for scope in access.scopes:

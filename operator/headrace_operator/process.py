@@ -14,8 +14,16 @@ from headrace_operator.options import Access
 log = structlog.get_logger()
 
 
+class _NoDiffBase(kopf.AnnotationsDiffBaseStorage):
+    """kopf copies every object that it sees, for change handlers to compare. There are none here."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+
 def kopf_settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
+    settings.persistence.diffbase_storage = _NoDiffBase()
     settings.posting.enabled = False
     # Watching CRDs and namespaces would need cluster-wide rights.
     settings.scanning.disabled = True

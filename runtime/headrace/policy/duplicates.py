@@ -1,6 +1,7 @@
 """Which handlers clash, and which of them takes effect."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.spec.resources import ErrorHandler
@@ -52,6 +53,7 @@ def _tables(handler: ErrorHandler) -> set[str]:
     return {_normal(table) for table in handler.spec.tables or ()}
 
 
+@lru_cache(maxsize=4096)
 def _normal(table: str) -> str:
     try:
         return str(TableName.parse(table))
