@@ -46,10 +46,15 @@ class Model:
         return model
 
     def after_as_one(self, numbered_transactions):
-        """The one exception: a batch in which nothing is wrong by its end may pass whole. None if something is."""
-        model = copy.deepcopy(self)
-        failed, blamed = model._try([it for _, vectors in numbered_transactions for it in vectors], {})
-        return None if failed or blamed or self.stopped_at is not None else model
+        """The one exception: a violation that a later transaction of the batch cures may pass. None if it stops."""
+        places = [(number, seq) for number, vectors in numbered_transactions for seq in range(1, len(vectors) + 1)]
+        model = self.after([(0, [it for _, vectors in numbered_transactions for it in vectors])])
+        if model.stopped_at is not None:
+            return None
+        known = len(self.records)
+        model.records[known:] = [(*places[seq - 1], *rest) for _, seq, *rest in model.records[known:]]
+        strict = self.after(numbered_transactions)
+        return model if strict.stopped_at is not None or set(model.records) <= set(strict.records) else None
 
     def _transaction(self, number, vectors):
         rows, skips, left_out = self.rows, self.skips, {}

@@ -90,6 +90,18 @@ def test_a_transaction_larger_than_a_batch_is_still_all_or_nothing(pipeline):
     assert pipeline.conflicts("change_vector_seq, error_code, error_handle_action") == [(2, "F", "C"), (9003, "C", "C")]
 
 
+def test_many_children_of_a_missing_parent_are_skipped_in_a_few_tries(pipeline):
+    pipeline.both(T, "CREATE TABLE child (id int PRIMARY KEY, t int)")
+    pipeline.source("INSERT INTO t VALUES (1); INSERT INTO child SELECT g, g % 2 FROM generate_series(1, 4000) g")
+    pipeline.target("ALTER TABLE child ADD FOREIGN KEY (t) REFERENCES t")
+    pipeline.handle("orphans", subtype="FK")
+    pipeline.start()
+    pipeline.source("UPDATE child SET id = -1 WHERE id = 1; INSERT INTO t VALUES (2)")
+    pipeline.source("INSERT INTO child SELECT g, g % 2 FROM generate_series(4001, 8000) g")
+    pipeline.await_rows("SELECT t, count(*) FROM child GROUP BY 1", [(1, 4000)])
+    assert pipeline.conflicts() == [("child", "I", "F", "C")] * 4000
+
+
 def test_changes_that_do_not_fit_are_recorded_whole_and_never_cut(pipeline):
     pipeline.source(T, "CREATE TABLE gone (id int PRIMARY KEY)", "CREATE TABLE twin (LIKE t INCLUDING ALL)")
     pipeline.target(T.replace("text", "varchar(10)"), "CREATE TABLE gone (id int PRIMARY KEY)")

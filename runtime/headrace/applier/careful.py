@@ -1,8 +1,10 @@
 """The careful path: vectors one at a time and in order. It alone says which vector failed, and why."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import psycopg
@@ -11,15 +13,12 @@ from headrace.applier import failures, loop
 from headrace.applier.chunks import Chunk, Truncation
 from headrace.applier.failures import Failure
 from headrace.applier.loop import Operation
-from headrace.applier.plans import Payload, Plan, Route
+from headrace.applier.plans import Payload, Plan, Route, take_all_apart
 from headrace.applier.rules import Key, Rule, to_key
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.database import Database
 from headrace.stream.pgoutput import DELETE, INSERT
 from headrace.stream.rows import UNCHANGED, to_array_text
-
-Touches = dict[Rule, dict[Key, int]]
-"""For each key, the number of the last vector that touched it."""
 
 _MOST_OPERATIONS_KEPT = 200
 EVERY_TRY = -1
@@ -38,8 +37,8 @@ class Outcome:
     failures: list[Failed] = field(default_factory=list)
     absent: list[tuple[int, int]] = field(default_factory=list)
     """The place and the try of each update or delete that found no row."""
-    touches: Touches = field(default_factory=lambda: defaultdict(dict))
-    """Left to the caller only for a chunk that is not of whole transactions."""
+    touches: dict[Rule, list[tuple[Key, int]]] = field(default_factory=lambda: defaultdict(list))
+    """Each key with its vector's place. Left to the caller only for a chunk that is not of whole transactions."""
 
 
 class CarefulPath:
@@ -60,30 +59,35 @@ class CarefulPath:
         if len(self._operations) > _MOST_OPERATIONS_KEPT:
             self.forget()
         outcome = Outcome()
-        numbers, offsets = [], []
+        places, numbers, offsets = [], [], []
         texts: list[bytes] = []
-        for at, (step, payload) in enumerate(zip(chunk.steps, chunk.payloads, strict=True)):
-            number = 0
-            offsets.append(len(texts) + 1)
+        for at, step in compress(enumerate(chunk.steps), chunk.steps):
             if isinstance(step, Route | Truncation) and at not in left_out:
-                done = step.failure or (self._encode(step, payload, texts) if isinstance(step, Plan) else step)
+                offset = len(texts) + 1
+                done = step.failure or (
+                    self._encode(step, chunk.payloads[at], texts) if isinstance(step, Plan) else step
+                )
                 if isinstance(done, Failure):
                     outcome.failures.append(Failed(at, EVERY_TRY, False, done))
                 elif not isinstance(done, Route):
-                    number = self._operations.get(done) or self._operations.setdefault(done, len(self._operations) + 1)
-            numbers.append(number)
-        if any(numbers):
-            ends = _integers([*chunk.starts[1:], len(numbers)]) if chunk.starts else None
+                    places.append(at)
+                    offsets.append(offset)
+                    numbers.append(self._operations.setdefault(done, len(self._operations) + 1))
+        if places:
+            ends = sorted({len(places), *(bisect_left(places, it) for it in chunk.starts)} - {0})
             self._install()
-            arguments = [_integers(numbers), _integers(offsets), to_array_text(texts).decode(), ends]
-            for row in psycopg.RawCursor(self._database).execute(loop.CALL, arguments, prepare=False):
-                self._note(outcome, chunk, *row)
+            arguments = [_integers(numbers), _integers(offsets), to_array_text(texts).decode()]
+            rows = psycopg.RawCursor(self._database).execute(
+                loop.CALL, [*arguments, _integers(ends) if chunk.starts else None], prepare=False
+            )
+            for vector, *event in rows.fetchall():
+                self._note(outcome, chunk, places[vector - 1], *event)
         return outcome
 
     @staticmethod
     def _encode(plan: Plan, payload: Payload, texts: list[bytes]) -> Operation | Failure:
         try:
-            old, new = plan.prepare(payload)
+            [(old, new)] = plan.mapped(take_all_apart([payload]))
         except FormulaFailed as error:
             return failures.bad_formula(error.sql_state, str(error))
         kind = payload[0]
@@ -107,12 +111,9 @@ class CarefulPath:
             self._database.execute(loop.function_source(list(self._operations), self._rules).as_bytes(self._database))
             self._installed = len(self._operations)
 
-    def _note(
-        self, outcome: Outcome, chunk: Chunk, vector: int, attempt: int, event: str, rule: int, report: Any
-    ) -> None:
-        at = vector - 1
+    def _note(self, outcome: Outcome, chunk: Chunk, at: int, attempt: int, event: str, rule: int, report: Any) -> None:
         if event == loop.TOUCHED:
-            outcome.touches[self._rules[rule - 1]][to_key(report)] = chunk.vectors_before + vector
+            outcome.touches[self._rules[rule - 1]].append((to_key(report), at))
             return
         if event == loop.ABSENT:
             outcome.absent.append((at, attempt))

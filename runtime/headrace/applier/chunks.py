@@ -1,12 +1,16 @@
 """A run of vectors that is applied in one go: whole transactions, or a part of one large unit."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from headrace.applier.failures import Failure
 from headrace.applier.plans import Payload, Plan, Route
 from headrace.policy.continuity import Commit
 from headrace.stream.messages import SkippedVector
+
+BATCH_BYTES = 4 * 2**20
+"""How much of the stream goes into one chunk."""
 
 
 class Truncation(NamedTuple):
@@ -43,6 +47,14 @@ class Chunk:
             self.begins[:transaction],
             is_plain=self.is_plain,
         )
+
+    def split(self, places: Collection[int]) -> tuple["Chunk", "Chunk"]:
+        """The chunk without the vectors at these places, and with them alone. Every vector keeps its place."""
+        rest = list(self.steps)
+        chosen: list[Step] = [None] * len(rest) if places else []
+        for at in places:
+            rest[at], chosen[at] = None, self.steps[at]
+        return replace(self, steps=rest), replace(self, steps=chosen)
 
     def add(self, step: Step, payload: Payload) -> None:
         self.steps.append(step)

@@ -38,12 +38,13 @@ def slot(number: int) -> Sql:
     return sql.Identifier("s", f"c{number}")
 
 
-def unnested(width: int) -> sql.Composed:
-    """Rows named `s`, passed as one text array for each column."""
-    columns = (
+def unnested(width: int, numbered: bool = False) -> sql.Composed:
+    """Rows named `s`, passed as one text array for each column. If numbered, `s.n` counts them from 1."""
+    columns: list[Sql] = [
         compose("unnest(${}::text[]) AS {}", sql.SQL(str(at + 1)), sql.Identifier(f"c{at}")) for at in range(width)
-    )
-    return compose("(SELECT {}) AS s", commas(columns))
+    ]
+    number = [sql.SQL("generate_series(1, cardinality($1::text[])) AS n")] * numbered
+    return compose("(SELECT {}) AS s", commas([*columns, *number]))
 
 
 def run_on_columns(

@@ -6,6 +6,7 @@ from typing import Any
 
 import psycopg
 
+from headrace.applier.blame import Touch
 from headrace.applier.chunks import Chunk, Step
 from headrace.applier.compose import compose, copy_in
 from headrace.applier.errands import Errand
@@ -125,7 +126,9 @@ class Copying:
         work = self._work
         if work.lessons.needs_care or self._bench.caution or not plan.written or len(plan.written) < len(plan.columns):
             return False
-        if not work.attempt(lambda: copy_in(self._bench.database, plan.copy_statement, blocks)):
+        if self._bench.sieve.is_wary or not work.attempt(
+            lambda: copy_in(self._bench.database, plan.copy_statement, blocks)
+        ):
             return False
         self._unchecked.add(plan)
         self._vectors += count
@@ -213,7 +216,7 @@ class Copying:
         ledger = self._bench.ledger
         for rule in plan.rules:
             for keys in staging.leaving_keys(rule) if not rule.on_new_rows else ():
-                self._work.suspect(rule, dict.fromkeys(keys, 0))
+                self._work.suspects.add(rule, [Touch(key) for key in keys])
         replacing, new = staging.displace(ledger.own("displaced_rows"), ledger.position.source_id or 0, self._unit.lsn)
         own = [Column(it.name, it.type_oid, it.type_modifier, False) for it in plan.own_columns]
         for pages, extra in ((replacing, own), (new, [])):

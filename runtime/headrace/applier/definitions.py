@@ -39,6 +39,10 @@ class TargetColumn(NamedTuple):
             return compose("pg_catalog.regclassin({}::cstring)", text)
         return compose("{}::{}", text, sql.SQL(self.cast_name))
 
+    def is_same(self, value: Sql) -> Sql:
+        """Whether `t` holds this very value, whatever the type's own idea of equality."""
+        return compose('{}::text COLLATE "C" IS NOT DISTINCT FROM {}::text', self.of("t"), value)
+
     def equals(self, alias: str, value: Sql) -> Sql:
         """By the type's own operator, which an index can serve."""
         return compose("{} OPERATOR({}.=) {}", self.of(alias), sql.Identifier(self.operator_schema), value)
@@ -56,6 +60,7 @@ class Index(NamedTuple):
 
 
 class Check(NamedTuple):
+    name: str
     expression: str
     reads: list[str | None]
 
@@ -126,7 +131,7 @@ _INDEXES = """
     WHERE i.indrelid = ANY (%(oids)s::oid[]) ORDER BY i.indrelid <> %(oid)s::oid, NOT i.indisprimary, c.oid
 """
 _CHECKS = """
-    SELECT DISTINCT pg_get_expr(conbin, conrelid),
+    SELECT DISTINCT conname::text, pg_get_expr(conbin, conrelid),
            ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE (attrelid, attnum) = (conrelid, k) AND k > 0)
                  FROM unnest(conkey) k)
     FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[]) AND contype = 'c'

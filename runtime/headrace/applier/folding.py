@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from headrace.applier.plans import Change, Payload, Plan
+from headrace.applier.plans import Change, Payload, Plan, take_all_apart
 from headrace.stream.pgoutput import DELETE, INSERT
 from headrace.stream.rows import UNCHANGED, Row
 
@@ -29,17 +29,9 @@ class Folded:
     """Versions that are never written, and must still be fit to be."""
 
 
-def guarded_positions(plan: Plan) -> list[int]:
-    """The columns whose every change a unique index, or the target's own identity sequence, has a say in."""
-    names = {name for it in plan.table.indexes if it.enforced and it is not plan.key_index for name in it.reads}
-    if any(plan.table.columns[name].generated for name in names):
-        names = set(plan.position)
-    names |= {column.name for column in plan.columns if column.always_identity}
-    return [at for at in plan.written if plan.columns[at].name in names and at not in plan.key]
-
-
-def fold(plan: Plan, payloads: list[Payload], changes: list[Change]) -> Folded:
-    if all(payload[0] == INSERT for payload in payloads):
+def fold(plan: Plan, payloads: list[Payload]) -> Folded:
+    changes = plan.mapped(take_all_apart(payloads))
+    if set(map(itemgetter(0), payloads)) == {INSERT}:
         return Folded(inserts=[new for _, new in changes if new is not None])
     if plan.key_index:
         return _fold_by_key(plan, payloads, changes)
@@ -50,8 +42,7 @@ def fold(plan: Plan, payloads: list[Payload], changes: list[Change]) -> Folded:
 
 def _fold_by_key(plan: Plan, payloads: list[Payload], changes: list[Any]) -> Folded:
     key_of = itemgetter(*plan.key)
-    guarded = guarded_positions(plan)
-    guard_of: Callable[[Row], object] | None = itemgetter(*guarded) if guarded else None
+    guard_of: Callable[[Row], object] | None = itemgetter(*plan.guarded) if plan.guarded else None
     inserts: dict[object, Row] = {}
     updates: dict[object, Row] = {}
     deletes: dict[object, Row] = {}

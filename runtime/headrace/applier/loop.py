@@ -18,6 +18,8 @@ from headrace.policy.classify import DATA_CLASSES, MISSING_PRIVILEGE
 from headrace.stream.pgoutput import DELETE, INSERT
 
 FAILED, BAD_FORMULA, BLAMED, TOUCHED, ABSENT, INCOMPLETE = "fxbtai"
+PATIENT_TRIES = 3
+"""After this many tries, all the inserts that lack one parent are blamed at once."""
 CALL = b"SELECT * FROM pg_temp.headrace_apply($1::int4[], $2::int4[], $3::text[], $4::int4[])"
 
 
@@ -39,11 +41,13 @@ _BODY = """
 DECLARE
     op int4[] := operations; at int4[] := offsets; v text[] := texts;
     o int4; b int4; first int4 := 1; last int4; n int4; computing bool := false; sink text; bad bool;
+    is_child bool;
     before text[]; after text[]; key text[]; state text; name text; col text; words text; detail text;
     touched_rule int4[]; touched_by int4[]; touched_key text[]; bad_rule int4[]; bad_by int4[]; bad_key text[];
+    altered bool[]; bad_alone bool[];
 BEGIN
     FOREACH last IN ARRAY coalesce(ends, ARRAY[cardinality(op)]) LOOP
-        try := 0;
+        try := 0; altered := NULL;
         LOOP
             n := 0;
             BEGIN
@@ -65,7 +69,7 @@ BEGIN
                     END;
                 END LOOP;
                 EXIT WHEN n = 0;
-                bad_by := '{{}}'; bad_rule := '{{}}'; bad_key := '{{}}';
+                bad_by := '{{}}'; bad_rule := '{{}}'; bad_key := '{{}}'; bad_alone := '{{}}';
                 FOR j IN 1 .. n LOOP
                     rule := touched_rule[j]; o := rule; vector := touched_by[j]; key := touched_key[j]::text[];
                     IF ends IS NULL THEN
@@ -74,6 +78,7 @@ BEGIN
                         {rules}
                         IF bad THEN
                             bad_by := bad_by || vector; bad_rule := bad_rule || rule; bad_key := bad_key || sink;
+                            bad_alone := bad_alone || (try >= {patient_tries} AND altered[rule] IS NULL AND is_child);
                         END IF;
                     END IF;
                 END LOOP;
@@ -81,8 +86,10 @@ BEGIN
                 RAISE SQLSTATE 'HR001';
             EXCEPTION WHEN SQLSTATE 'HR001' THEN
                 event := {blamed}; report := NULL;
-                FOR vector, rule IN SELECT DISTINCT ON (k) by, r FROM unnest(bad_key, bad_by, bad_rule) u(k, by, r)
-                                    ORDER BY k, by DESC LOOP
+                FOR vector, rule IN SELECT by, r FROM (
+                    SELECT by, r, by = max(by) OVER same OR bool_and(alone) OVER same AS guilty
+                    FROM unnest(bad_key, bad_by, bad_rule, bad_alone) u(k, by, r, alone) WINDOW same AS (PARTITION BY k)
+                ) u WHERE guilty LOOP
                     op[vector] := 0;
                     RETURN NEXT;
                 END LOOP;
@@ -112,6 +119,7 @@ def function_source(operations: Sequence[Operation | Truncation], rules: Sequenc
         bad_formula=BAD_FORMULA,
         blamed=BLAMED,
         touched=TOUCHED,
+        patient_tries=PATIENT_TRIES,
     )
     return compose(_FUNCTION, body.as_string())
 
@@ -132,7 +140,13 @@ def _dispatch(branches: Sequence[Sql], first: int) -> Sql:
 def _judgement(rule: Rule) -> Sql:
     key = [compose("hr.key[{}]", at + 1) for at in range(len(rule.types))]
     group = sql.SQL("''" if rule.blames_one_at_a_time else "key::text")
-    return compose("bad := {}; sink := {} || {};", rule.offends(key), str(rule.constraint_oid), group)
+    return compose(
+        "bad := {}; sink := {} || {}; is_child := {};",
+        rule.offends(key),
+        f"{rule.constraint_oid} ",
+        group,
+        bool(rule.lacks_parent),
+    )
 
 
 def _statements(operation: Operation, numbers: dict[Rule, int]) -> Sql:
@@ -154,6 +168,7 @@ def _statements(operation: Operation, numbers: dict[Rule, int]) -> Sql:
     if plan.rules:
         steps.append(sql.SQL("before := NULL; after := NULL;"))
     if plan.rules and kind != INSERT:
+        steps += [compose("altered[{}] := true;", numbers[rule]) for rule in plan.rules]
         steps.append(compose("SELECT {} INTO hr.before FROM {} t WHERE {};", keys, plan.table.rows, plan.one_row(old)))
     absent = compose("event := {}; RETURN NEXT;", ABSENT)
     if kind == INSERT:
@@ -184,14 +199,10 @@ def _update(plan: Plan, sent: list[int], old: Callable[[int], Sql], new: Callabl
     table = plan.table
     fixed = [at for at in sent if plan.columns[at].always_identity]
     found = all_of([plan.one_row(old), *(plan.columns[at].equals("t", plan.columns[at].cast(new(at))) for at in fixed)])
-    assignments = [
-        compose("{} = {}", plan.columns[at].identifier, plan.columns[at].cast(new(at)))
-        for at in sent
-        if at not in fixed
-    ]
+    changing = [at for at in sent if at not in fixed]
     update = compose("PERFORM FROM {} t WHERE {}; after := before;", table.rows, found)
-    if assignments:
-        update = compose("UPDATE {} t SET {} WHERE {}{}", table.rows, commas(assignments), found, returning)
+    if changing:
+        update = compose("UPDATE {} t SET {} WHERE {}{}", table.rows, plan.assignments(changing, new), found, returning)
     if not fixed:
         return update
     # No UPDATE can set an identity column that is GENERATED ALWAYS, so the row is taken out and put back.

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from psycopg import sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, text_array
-from headrace.applier.definitions import TargetColumn, TargetTable
+from headrace.applier.definitions import Index, TargetColumn, TargetTable
 from headrace.applier.failures import Failure, misfit
 from headrace.applier.rules import Rule
 from headrace.mapping.bound import BoundMapping
@@ -22,8 +23,9 @@ Payload = bytes | tuple[int, Row | None, Row | None]
 """A pgoutput message, or the same taken apart."""
 
 
-def take_apart(payload: Payload) -> Change:
-    return pgoutput.decode_change(payload) if isinstance(payload, bytes) else payload[1:]
+def take_all_apart(payloads: list[Payload]) -> list[Change]:
+    decode = pgoutput.decode_change
+    return [decode(it) if isinstance(it, bytes) else it[1:] for it in payloads]
 
 
 class Route:
@@ -56,6 +58,8 @@ class Plan(Route):
         self.written = [at for at, column in enumerate(self.columns) if not column.generated]
         self.own_columns = [it for it in table.columns.values() if not (it.generated or it.name in self.position)]
         """Those that only the target has."""
+        self.has_generated_columns = any(it.generated for it in table.columns.values())
+        self.referenced_by = [rule for rule in rules if not rule.on_new_rows]
         self.statements: dict[object, bytes] = {}
         self._choose_key()
 
@@ -79,14 +83,36 @@ class Plan(Route):
             return [self.position[name] for name in primary]
         return None if self.matches_whole_row else self.key or None
 
-    def prepare(self, payload: Payload) -> Change:
-        """The mapped rows. Raises FormulaFailed."""
-        old, new = take_apart(payload)
-        if old and new and UNCHANGED in new:
-            new = pgoutput.fill_unchanged(self.source, old, new)
-        if self.bound.changes_rows:
-            return None if old is None else self.bound.map_old(old), None if new is None else self.bound.map_row(new)
-        return old, new
+    @cached_property
+    def other_unique_indexes(self) -> list[Index]:
+        return [it for it in self.table.indexes if it.enforced and it is not self.key_index]
+
+    @cached_property
+    def guarded(self) -> list[int]:
+        """The columns whose every change a unique index, or the target's own identity sequence, has a say in."""
+        names = {name for it in self.other_unique_indexes for name in it.reads}
+        if any(self.table.columns[name].generated for name in names):
+            names = set(self.position)
+        names |= {column.name for column in self.columns if column.always_identity}
+        return [at for at in self.written if self.columns[at].name in names and at not in self.key]
+
+    def mapped(self, changes: list[Change]) -> list[Change]:
+        """Raises FormulaFailed."""
+        source = self.source
+        if any(map(itemgetter(0), changes)):
+            changes = [
+                (old, pgoutput.fill_unchanged(source, old, new) if old and new and UNCHANGED in new else new)
+                for old, new in changes
+            ]
+        if not self.bound.changes_rows:
+            return changes
+        map_old, map_row = self.bound.map_old, self.bound.map_row
+        return [(None if old is None else map_old(old), None if new is None else map_row(new)) for old, new in changes]
+
+    def assignments(self, positions: list[int], value: Callable[[int], Sql]) -> Sql:
+        return commas(
+            compose("{} = {}", self.columns[at].identifier, self.columns[at].cast(value(at))) for at in positions
+        )
 
     def names(self, positions: list[int]) -> Sql:
         return commas(self.columns[at].identifier for at in positions)

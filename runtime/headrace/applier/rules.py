@@ -4,7 +4,7 @@ A change *touches* a key of such a constraint. At the end of a source transactio
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from psycopg import sql
@@ -35,14 +35,20 @@ class Rule:
     other_table: TableName | None = None
     primary: bool = False
     validated: bool = True
+    lacks_parent: Callable[[list[Sql]], Sql] | None = None
+    """On the referring side of a foreign key, with the columns that it refers to."""
+    parent_columns: Sequence[str] = ()
 
     @property
     def blames_one_at_a_time(self) -> bool:
         """Two different keys can offend against each other, and dropping one cures both."""
         return self.sql_state == "23P01"
 
+    def typed(self, key: Sequence[Sql]) -> list[Sql]:
+        return [compose("{}::{}", it, sql.SQL(type)) for it, type in zip(key, self.types, strict=True)]
+
     def offends(self, key: Sequence[Sql]) -> Sql:
-        return self.condition([compose("{}::{}", it, sql.SQL(type)) for it, type in zip(key, self.types, strict=True)])
+        return self.condition(self.typed(key))
 
     def offending(self, database: Database, keys: Sequence[Key]) -> set[Key]:
         slots = [slot(at) for at in range(len(self.types))]
@@ -60,6 +66,9 @@ class Rule:
             self.offends([slot(at) for at in range(len(names))]),
         )
         return not database.execute(query).rowcount
+
+
+Touches = dict[Rule, set[Key]]
 
 
 def to_key(texts: Sequence[str | None]) -> Key:
@@ -133,16 +142,15 @@ def _foreign_key(
             for column, operator, value in zip(names, operators, key, strict=True)
         )
 
-    def condition(key: list[Sql]) -> Sql:
+    def lacks_parent(key: list[Sql]) -> Sql:
         # The lock keeps a writer on the target from removing the parent before we commit.
-        orphaned = compose(
-            "(NOT EXISTS (SELECT FROM {} p WHERE {}{}) AND EXISTS (SELECT FROM {} c WHERE {}))",
-            _rows(parent, parent_partitioned),
-            matching("p", referenced, key),
-            sql.SQL(" FOR KEY SHARE" if may_lock else ""),
-            _rows(child, child_partitioned),
-            matching("c", columns, key),
-        )
+        lock = sql.SQL(" FOR KEY SHARE" if may_lock else "")
+        rows = _rows(parent, parent_partitioned)
+        return compose("NOT EXISTS (SELECT FROM {} p WHERE {}{} OFFSET 0)", rows, matching("p", referenced, key), lock)
+
+    def condition(key: list[Sql]) -> Sql:
+        children = compose("SELECT FROM {} c WHERE {}", _rows(child, child_partitioned), matching("c", columns, key))
+        orphaned = compose("({} AND EXISTS ({}))", lacks_parent(key), children)
         return orphaned if not match_full else compose("({} OR {})", orphaned, half_null(key))
 
     def half_null(key: list[Sql]) -> Sql:
@@ -168,9 +176,8 @@ def _foreign_key(
             validated=validated,
         )
 
-    return [side(columns, types, True, parent)] * is_child + [
-        side(referenced, referenced_types, False, child)
-    ] * is_parent
+    referring = replace(side(columns, types, True, parent), lacks_parent=lacks_parent, parent_columns=referenced)
+    return [referring] * is_child + [side(referenced, referenced_types, False, child)] * is_parent
 
 
 def _deferrable(oid: int, name: str, kind: str, table: list[str], partitioned: bool, *index: Any) -> Rule:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from headrace.applier.careful import EVERY_TRY, Failed, Outcome
 from headrace.applier.chunks import Chunk, Truncation
 from headrace.applier.failures import Failure, bad_formula
-from headrace.applier.plans import Route, take_apart
+from headrace.applier.plans import Route, take_all_apart
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Judge, Ruling, advice
@@ -163,7 +163,7 @@ def describe(chunk: Chunk, at: int, failure: Failure) -> Case:
     else:
         assert isinstance(step, Route)
         route = step
-        vector = step.describe(*take_apart(payload))
+        vector = step.describe(*take_all_apart([payload])[0])
     return Case(*_place(chunk, at), route.source.table, route.destination, chr(payload[0]), vector, failure)
 
 

@@ -1,75 +1,72 @@
-"""The statements that write a table's folded rows, many at a time."""
+"""Writes a table's folded rows, many at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
+from itertools import chain
 from operator import itemgetter
-from typing import Any
 
-from psycopg import InternalError, RawCursor, sql
-
-from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, joined, run_on_columns, slot, unnested
-from headrace.applier.folding import Folded, NeedsOrder, guarded_positions
+from headrace.applier import statements
+from headrace.applier.folding import Folded, NeedsOrder
 from headrace.applier.plans import PLAIN_TYPES, Plan
-from headrace.applier.rules import Key, Rule, to_key
-from headrace.module.database import Database
+from headrace.applier.rules import Touches, to_key
+from headrace.applier.statements import built
+from headrace.applier.wire import Cursor, Doubt, Wire
 from headrace.stream.rows import NULL, UNCHANGED, Row, to_copy_text
 
 _FIRST_USER_OID = 10_000
-
-
-class Doubt(Exception):
-    """Something did not go as it would on a sound target, so the careful path must decide."""
+# A COPY is cheaper for each row, and dearer by two round trips.
+_COPY_FROM_VALUES = 2_000
 
 
 def check_foldable(plan: Plan, folded: Folded) -> None:
-    """Raises NeedsOrder, before anything is written, for what the statements below cannot judge."""
+    """Raises NeedsOrder, before anything is written, for what the set statements cannot judge."""
     if not plan.written:
         raise NeedsOrder
-    sent = {plan.columns[at].name for at in plan.written}
     for rule in plan.rules:
-        if rule.columns is None or not sent.issuperset(rule.columns):
-            raise NeedsOrder
-        if folded.updates and any(
-            UNCHANGED in map(itemgetter(plan.position[it]), folded.updates) for it in rule.columns
-        ):
-            raise NeedsOrder
+        _need_values(plan, rule.columns or [None], folded.updates)
     if folded.superseded:
-        checked = {name for check in plan.table.checks for name in check.reads}
-        if not checked <= sent or any(column.generated for column in plan.table.columns.values()):
+        if plan.has_generated_columns:
             raise NeedsOrder
-        if any(UNCHANGED in map(itemgetter(plan.position[str(it)]), folded.superseded) for it in checked):
+        _need_values(plan, [name for check in plan.table.checks for name in check.reads], folded.superseded)
+
+
+def _need_values(plan: Plan, names: Sequence[str | None], rows: list[Row]) -> None:
+    for name in names:
+        at = plan.position.get(name or "")
+        if at is None or plan.columns[at].generated or UNCHANGED in map(itemgetter(at), rows):
             raise NeedsOrder
 
 
-def write(database: Database, plan: Plan, folded: Folded) -> Iterator[tuple[Rule, list[Key]]]:
-    """Yields the keys touched."""
-    _vet(database, plan, folded.superseded)
+def write(wire: Wire, plan: Plan, folded: Folded, touches: Touches) -> None:
+    """The keys touched are all in `touches` once the wire has settled."""
+    if folded.superseded:
+        _vet(wire, plan, folded.superseded)
     if folded.deletes and not plan.key_index:
-        _delete_by_value(database, plan, folded.deletes)
+        _delete_by_value(wire, plan, folded.deletes)
     if folded.inserts:
-        _copy(database, plan.copy_statement, plan, plan.written, folded.inserts)
+        _insert(wire, plan, folded.inserts)
     for sent, rows in _by_shape(plan, folded.updates):
-        _expect(_run(database, plan, _update, sent, rows).rowcount, len(rows))
+        sent = sorted({*sent, *plan.key})
+        wire.run(built(plan, statements.update, sent), _columns(sent, rows), len(rows))
+
+    def note_gone(cursor: Cursor) -> None:
+        for row in cursor.fetchall() if plan.referenced_by else ():
+            for rule, key in zip(plan.referenced_by, row, strict=True):
+                touches[rule].add(to_key(key))
+
     if folded.deletes and plan.key_index:
-        cursor = _run(database, plan, _delete, plan.key, folded.deletes)
-        _expect(cursor.rowcount, len(folded.deletes))
-        referenced = [rule for rule in plan.rules if not rule.on_new_rows]
-        gone = cursor.fetchall() if referenced else []
-        yield from ((rule, [to_key(row[at]) for row in gone]) for at, rule in enumerate(referenced))
+        wire.run(
+            built(plan, statements.delete, plan.key), _columns(plan.key, folded.deletes), len(folded.deletes), note_gone
+        )
     for rule in plan.rules:
         if rule.on_new_rows and rule.columns:
-            columns = (map(itemgetter(plan.position[name]), folded.inserts + folded.updates) for name in rule.columns)
-            yield rule, list(set(zip(*columns, strict=True)))
-
-
-def _expect(found: int, wanted: int) -> None:
-    if found != wanted:
-        raise Doubt
+            columns = (map(itemgetter(plan.position[it]), chain(folded.inserts, folded.updates)) for it in rule.columns)
+            touches[rule].update(zip(*columns, strict=True))
 
 
 def _by_shape(plan: Plan, rows: list[Row]) -> list[tuple[list[int], list[Row]]]:
     """Groups rows by which of their columns the source sent."""
-    if not any(UNCHANGED in row for row in rows):
+    if UNCHANGED not in b"".join(chain.from_iterable(rows)):
         return [(plan.written, rows)] if rows else []
     groups = defaultdict(list)
     for row in rows:
@@ -77,126 +74,52 @@ def _by_shape(plan: Plan, rows: list[Row]) -> list[tuple[list[int], list[Row]]]:
     return [(list(sent), group) for sent, group in groups.items()]
 
 
-def _copy(database: Database, statement: bytes, plan: Plan, positions: list[int], rows: list[Row]) -> int:
+def _columns(positions: list[int], rows: list[Row]) -> list[list[bytes]]:
+    columns = [list(map(itemgetter(at), rows)) for at in positions]
+    if any(UNCHANGED in b"".join(column) for column in columns):
+        raise Doubt
+    return columns
+
+
+def _text(plan: Plan, positions: list[int], rows: list[Row]) -> bytes:
     text = to_copy_text(
         rows if len(positions) == len(plan.columns) else ([row[at] for at in positions] for row in rows)
     )
     if UNCHANGED in text:
         raise Doubt
-    return copy_in(database, statement, [text])
+    return text
 
 
-def _vet(database: Database, plan: Plan, rows: list[Row]) -> None:
-    """Has the target parse and check rows without keeping them: only one that fails gets past the WHERE."""
-    if not rows:
-        return
+def _insert(wire: Wire, plan: Plan, rows: list[Row]) -> None:
+    first = rows[0]
+    if len(rows) * (len(first) + sum(map(len, first)) // 100) >= _COPY_FROM_VALUES:
+        wire.copy(plan.copy_statement, _text(plan, plan.written, rows))
+    else:
+        wire.run(built(plan, statements.insert, plan.written), _columns(plan.written, rows))
+
+
+def _vet(wire: Wire, plan: Plan, rows: list[Row]) -> None:
+    """A version that is folded away must still be one that the target would have taken."""
     if any(NULL in map(itemgetter(at), rows) for at in plan.written if plan.columns[at].not_null):
         raise Doubt
     alike = all(
         ours.type_oid == theirs.type_oid < _FIRST_USER_OID and theirs.type_modifier in (-1, ours.type_modifier)
         for ours, theirs in zip(plan.bound.output.columns, plan.columns, strict=True)
     )
-    if alike and not plan.table.checks and database.info.parameter_status("server_encoding") == "UTF8":
-        return
-    failing = joined(
-        " OR ", [sql.SQL("false"), *(compose("({}) IS FALSE", sql.SQL(it.expression)) for it in plan.table.checks)]
-    )
-    for sent, group in _by_shape(plan, rows):
-        statement = compose("COPY {} ({}) FROM STDIN WHERE {}", plan.table.identifier, plan.names(sent), failing)
-        try:
-            _expect(_copy(database, statement.as_bytes(database), plan, sent, group), 0)
-        except InternalError:
-            # Some releases cannot run a COPY whose WHERE negates an operator, as a check's own text may.
-            raise Doubt from None
+    if plan.table.checks or not alike or wire.database.info.parameter_status("server_encoding") != "UTF8":
+        for sent, group in _by_shape(plan, rows):
+            wire.copy(built(plan, statements.vet, sent), _text(plan, sent, group), rows=0)
 
 
-_Builder = Callable[[Plan, list[int], Callable[[int], Sql]], Sql]
-
-
-def _run(
-    database: Database, plan: Plan, build: _Builder, sent: list[int], rows: list[Row]
-) -> RawCursor[tuple[Any, ...]]:
-    sent = sorted({*sent, *plan.key})
-    name = (build, *sent)
-    if name not in plan.statements:
-        plan.statements[name] = build(plan, sent, lambda at: slot(sent.index(at))).as_bytes(database)
-    columns = [list(map(itemgetter(at), rows)) for at in sent]
-    if any(UNCHANGED in columns[sent.index(at)] for at in plan.key):
-        raise Doubt
-    return run_on_columns(database, plan.statements[name], columns)
-
-
-def _update(plan: Plan, sent: list[int], value: Callable[[int], Sql]) -> Sql:
-    changing = [at for at in sent if at not in plan.key and at in plan.written and not plan.columns[at].always_identity]
-    conditions = all_of([plan.match(value), *_guards(plan, sent, value)])
-    if not changing:
-        return compose("SELECT FROM {} t, {} WHERE {}", plan.table.rows, unnested(len(sent)), conditions)
-    assignments = commas(
-        compose("{} = {}", plan.columns[at].identifier, plan.columns[at].cast(value(at))) for at in changing
-    )
-    return compose("UPDATE {} t SET {} FROM {} WHERE {}", plan.table.rows, assignments, unnested(len(sent)), conditions)
-
-
-def _guards(plan: Plan, sent: list[int], value: Callable[[int], Sql]) -> Iterator[Sql]:
-    """A unique value may change only to one that no row held before, or the statement's own order would matter."""
-
-    def unchanged(positions: list[int]) -> Sql:
-        return compose("{} = {}", plan.texts(positions), plan.texts(positions, value))
-
-    pinned = {plan.position[name] for rule in plan.rules if not rule.on_new_rows for name in rule.columns or ()}
-    pinned |= {at for at in sent if plan.columns[at].always_identity}
-    guarded = guarded_positions(plan)
-    for index in plan.table.indexes:
-        if index.enforced and index is not plan.key_index:
-            keys = [plan.position.get(name, -1) for name in index.keys]
-            if index.plain and set(keys) <= set(sent) & set(plan.written):
-                taken = all_of(plan.columns[at].equals("o", plan.columns[at].cast(value(at))) for at in keys)
-                yield compose("({} OR NOT EXISTS (SELECT FROM {} o WHERE {}))", unchanged(keys), plan.table.rows, taken)
-            else:
-                pinned.update(guarded)
-    if positions := sorted(pinned.intersection(sent).difference(plan.key)):
-        yield unchanged(positions)
-
-
-def _delete(plan: Plan, sent: list[int], value: Callable[[int], Sql]) -> Sql:
-    keys = [
-        plan.texts([plan.position[name] for name in rule.columns or ()]) for rule in plan.rules if not rule.on_new_rows
-    ]
-    returning = compose(" RETURNING {}", commas(keys)) if keys else sql.SQL("")
-    return compose(
-        "DELETE FROM {} t USING {} WHERE {}{}", plan.table.rows, unnested(len(sent)), plan.match(value), returning
-    )
-
-
-def _delete_by_value(database: Database, plan: Plan, rows: list[Row]) -> None:
-    """One pass over the table removes as many copies of each row as the source did."""
-    wanted = Counter(tuple(row[at] for at in plan.key) for row in rows)
+def _delete_by_value(wire: Wire, plan: Plan, rows: list[Row]) -> None:
+    wanted = Counter(zip(*_columns(plan.key, rows), strict=True))
     columns = [list(column) for column in zip(*wanted, strict=True)]
-    width = len(columns)
-
-    def value(at: int) -> Sql:
-        return slot(plan.key.index(at))
-
-    joins = [
-        plan.columns[at].equals("t", plan.columns[at].cast(value(at)))
+    joinable = [
+        at
         for at, column in zip(plan.key, columns, strict=True)
         if plan.columns[at].type_oid in PLAIN_TYPES and NULL not in column
     ]
-    # With a cheap column to join on, the text of a whole row is made only for the rows that agree on it.
-    same = compose(
-        "{} IS NOT DISTINCT FROM {}" if joins else "{} = {}", plan.texts(plan.key), plan.texts(plan.key, value)
-    )
-    statement = compose(
-        "WITH found AS MATERIALIZED (SELECT t.tableoid AS part, t.ctid AS place,"
-        " row_number() OVER (PARTITION BY {number}) <= {copies}::int8 AS goes FROM {table} t, {rows} WHERE {same})"
-        " DELETE FROM {table} t USING found WHERE found.goes AND (t.tableoid, t.ctid) = (found.part, found.place)",
-        table=plan.table.rows,
-        rows=unnested(width + 2),
-        number=slot(width),
-        copies=slot(width + 1),
-        same=all_of([*joins, same]),
-    )
     columns += [[b"%d" % at for at in range(len(wanted))], [b"%d" % copies for copies in wanted.values()]]
-    database.execute("SET LOCAL enable_seqscan = on")
-    _expect(run_on_columns(database, statement.as_bytes(database), columns, prepare=False).rowcount, len(rows))
-    database.execute("SET LOCAL enable_seqscan = off")
+    wire.run(b"SET LOCAL enable_seqscan = on")
+    wire.run(statements.delete_by_value(plan, joinable).as_bytes(), columns, len(rows), prepare=False)
+    wire.run(b"SET LOCAL enable_seqscan = off")

@@ -140,9 +140,17 @@ class Staging:
         # A cursor keeps the view that it had when it was opened.
         replacing = self._open(
             "replacing",
-            compose("SELECT {} FROM {} JOIN {} t ON {}", commas(staged + kept), source, table.rows, _AT_DIFFERENCE),
+            compose(
+                "SELECT {} FROM {} JOIN {} t ON {} ORDER BY d.staged",
+                commas(staged + kept),
+                source,
+                table.rows,
+                _AT_DIFFERENCE,
+            ),
         )
-        new = self._open("new", compose("SELECT {} FROM {} WHERE d.place IS NULL", commas(staged), source))
+        new = self._open(
+            "new", compose("SELECT {} FROM {} WHERE d.place IS NULL ORDER BY d.staged", commas(staged), source)
+        )
         names = list(table.columns)
         self._database.execute(
             compose(

@@ -10,6 +10,7 @@ from headrace.applier.conflicts import Conflicts
 from headrace.applier.definitions import Definitions
 from headrace.applier.ledger import Ledger
 from headrace.applier.router import Router
+from headrace.applier.sieve import Sieve
 from headrace.applier.work import Bench
 from headrace.mapping.tables import Mappings
 from headrace.module.database import Database, Server
@@ -69,4 +70,4 @@ class Target:
     def _bench(self, database: Database) -> Bench:
         ledger, definitions = Ledger(database, self.config), Definitions(database)
         router = Router(ledger, definitions, Mappings(self.config.target.mappings, self._secrets.hmac_key))
-        return Bench(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database))
+        return Bench(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database), Sieve(database))

@@ -2,45 +2,44 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TypeVar
 
 import psycopg
 
 from headrace.applier import rulings
-from headrace.applier.careful import EVERY_TRY, CarefulPath, Failed, Outcome, Touches
+from headrace.applier.blame import Lessons, Suspects, Touch
+from headrace.applier.careful import EVERY_TRY, CarefulPath, Failed, Outcome
 from headrace.applier.chunks import Chunk
 from headrace.applier.conflicts import Conflicts
 from headrace.applier.definitions import Definitions
-from headrace.applier.failures import Failure, broke
+from headrace.applier.failures import broke
 from headrace.applier.fast import apply_fast
 from headrace.applier.ledger import Ledger
 from headrace.applier.router import Router
-from headrace.applier.rules import Key, Rule
+from headrace.applier.rules import Rule
 from headrace.applier.rulings import Case, Court, Stop
-from headrace.applier.sets import Doubt
+from headrace.applier.sieve import Sieve, came_true
 from headrace.applier.spool import Spool
 from headrace.applier.tracking import TableState
+from headrace.applier.wire import Doubt
 from headrace.module.database import Database
 from headrace.module.reporter import Reporter
 from headrace.policy.classify import is_data_error
+from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
+from headrace.policy.handlers import Ruling
 from headrace.spec.handler import Edge
 from headrace.stream.messages import SkippedVector
 from headrace.stream.pgoutput import DELETE
+
+T = TypeVar("T")
 
 _LONGEST_CAUTION = 16
 
 
 class Again(Exception):
     """The transaction must be rolled back and read anew, with what has been learnt."""
-
-
-@dataclass
-class Lessons:
-    """What earlier tries have shown about one large unit."""
-
-    needs_care: bool = False
-    blamed: dict[int, Failure] = field(default_factory=dict)
 
 
 @dataclass
@@ -53,6 +52,7 @@ class Bench:
     definitions: Definitions
     router: Router
     careful: CarefulPath
+    sieve: Sieve
     caution: int = 0
     """How many chunks go straight to the careful path, because the fast one has just been in vain."""
     misses: int = 0
@@ -77,8 +77,8 @@ class Work:
         """By whether the vector was a delete."""
         self.vectors = 0
         self._database = bench.database
-        self._rules: list[Rule] = []
-        self._suspects: Spool[tuple[int, dict[Key, int]]] = Spool()
+        self.suspects = Suspects()
+        self._unit = Commit.before(0)
         self._has_savepoint = False
 
     def apply(self, chunk: Chunk) -> None:
@@ -86,73 +86,90 @@ class Work:
         bench = self.bench
         if not any(chunk.steps):
             return
+        self._unit = chunk.unit or self._unit
+        if self.lessons.verdict:
+            self._deliver_verdict(chunk, *self.lessons.verdict)
+        outcome = None
         if bench.caution or self.lessons.needs_care:
             bench.caution = max(0, bench.caution - 1)
-            self._apply_carefully(chunk)
-        elif self.attempt(lambda: self._suspect(apply_fast(self._database, bench.careful, chunk), bool(chunk.starts))):
+        elif outcome := self.attempt(lambda: self._apply_fast(chunk)):
             bench.misses = 0
         else:
             bench.caution, bench.misses = min(2**bench.misses // 2, _LONGEST_CAUTION), min(bench.misses + 1, 8)
-            self._apply_carefully(chunk)
+        self._judge(chunk, outcome or self._apply_carefully(chunk))
         self.vectors += len(chunk.steps)
 
-    def attempt(self, action: Callable[[], object]) -> bool:
+    def attempt(self, action: Callable[[], T]) -> T | None:
         """Runs the action, and undoes it if the target finds fault with the data."""
         self._mark()
         try:
-            action()
+            return action()
         except (Doubt, psycopg.Error) as error:
-            if isinstance(error, psycopg.Error) and not is_data_error(error.sqlstate):
+            # Some releases fail within on a COPY whose WHERE negates an operator, as a check's own text may.
+            if isinstance(error, psycopg.Error) and not (is_data_error(error.sqlstate) or error.sqlstate == "XX000"):
                 raise
             self._undo()
-            return False
-        return True
+            return None
 
     def check_definitions(self) -> None:
         if self.bench.definitions.drop_outdated(self.bench.router.used):
             raise Again
 
-    def suspect(self, rule: Rule, keys: dict[Key, int]) -> None:
-        """Keeps keys for the end of the unit, when they may have been cured."""
-        if rule not in self._rules:
-            self._rules.append(rule)
-        self._suspects.add((self._rules.index(rule), keys))
-
     def judge_rules(self) -> None:
         """At the end of a large unit: raises Again until no key that it touched offends."""
-        blames: dict[tuple[int, Key], tuple[int, Rule]] = {}
-        for number, keys in self._suspects.drain():
-            rule = self._rules[number]
-            for key in rule.offending(self._database, list(keys)):
-                group = (rule.constraint_oid, () if rule.blames_one_at_a_time else key)
-                blames[group] = max(blames.get(group, (0, rule)), (keys[key], rule), key=lambda it: it[0])
-        if not blames:
-            return
-        lessons = self.lessons
-        if lessons.needs_care:
-            foreign_keys_last = sorted(blames.values(), key=lambda it: it[1].sql_state, reverse=True)
-            found = {seq: broke(rule) for seq, rule in foreign_keys_last if seq}
-            if not found:
-                self.check_definitions()
-                raise _unpinned(next(iter(blames.values()))[1])
-            lessons.blamed |= found
-        lessons.needs_care = True
-        raise Again
+        lessons, unpinned, blamed = self.lessons, None, 0
+        for touch, rule in self.suspects.guilty(self._database, lessons):
+            if not lessons.needs_care:
+                lessons.needs_care = True
+                raise Again
+            if not touch.seq:
+                unpinned = rule
+            elif touch.seq != blamed:
+                blamed = touch.seq
+                self._blame(touch, rule)
+        if blamed:
+            lessons.tries += 1
+            raise Again
+        if unpinned:
+            self.check_definitions()
+            raise _unpinned(unpinned)
 
-    def _suspect(self, touches: Touches, is_final: bool) -> None:
-        offending = [(rule, keys, rule.offending(self._database, list(keys))) for rule, keys in touches.items()]
-        for rule, keys, found in offending:
-            if found and is_final:
-                raise Doubt
-            if found:
-                self.suspect(rule, {key: keys[key] for key in found})
+    def _blame(self, touch: Touch, rule: Rule) -> None:
+        self.lessons.blame(touch.seq, broke(rule))
+        try:
+            self.court.rule(Case(self._unit, touch.seq, touch.table, touch.table, touch.opcode, {}, broke(rule)))
+        except Stop as stop:
+            self.lessons.verdict = touch.seq, stop.case.ruling
+            raise Again from None
 
-    def _apply_carefully(self, chunk: Chunk) -> None:
-        blamed, first = self.lessons.blamed, chunk.vectors_before + 1
-        left_out = {at: blamed[first + at] for at in range(len(chunk.steps) if blamed else 0) if first + at in blamed}
+    def _deliver_verdict(self, chunk: Chunk, seq: int, ruling: Ruling) -> None:
+        at = seq - chunk.vectors_before - 1
+        if 0 <= at < len(chunk.steps):
+            self.lessons.verdict = None
+            raise Stop(rulings.describe(chunk, at, self.lessons.left_out(chunk)[at])._replace(ruling=ruling), 0)
+
+    def _apply_fast(self, chunk: Chunk) -> Outcome:
+        bench = self.bench
+        suspects = bench.sieve.suspects(chunk) if bench.sieve.is_wary else {}
+        sound, doomed = chunk.split(suspects)
+        touches = apply_fast(self._database, bench.careful, sound)
+        offending = {rule: found for rule in touches if (found := rule.offending(self._database, list(touches[rule])))}
+        outcome = bench.careful.apply(doomed) if suspects else Outcome()
+        if (offending and chunk.starts) or not came_true(chunk, suspects, outcome):
+            raise Doubt
+        for rule, keys in offending.items():
+            self.suspects.add(rule, [Touch(key) for key in keys])
+        return outcome
+
+    def _apply_carefully(self, chunk: Chunk) -> Outcome:
+        left_out = self.lessons.left_out(chunk)
         self._mark()
         outcome = self.bench.careful.apply(chunk, left_out)
         outcome.failures += [Failed(at, EVERY_TRY, False, failure) for at, failure in left_out.items()]
+        self.suspects.note(self._database, chunk, outcome)
+        return outcome
+
+    def _judge(self, chunk: Chunk, outcome: Outcome) -> None:
         if outcome.failures:
             self.check_definitions()
         try:
@@ -160,7 +177,7 @@ class Work:
         except Stop:
             self._undo()
             raise
-        if cases or outcome.absent:
+        if not self.bench.sieve.learn(chunk, outcome) or outcome.absent:
             self.bench.caution = max(self.bench.caution, 1)
         for at, step in enumerate([] if chunk.is_plain else chunk.steps):
             if isinstance(step, SkippedVector):
@@ -170,7 +187,6 @@ class Work:
         if cases:
             self.cases.add(cases)
         self._count_absent(chunk, outcome)
-        self._suspect(outcome.touches, is_final=False)
 
     def _count_absent(self, chunk: Chunk, outcome: Outcome) -> None:
         tries: Counter[int] = Counter()

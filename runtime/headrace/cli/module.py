@@ -1,5 +1,6 @@
 """`headrace module`: the process inside a capture or applier pod, and under `headrace run`."""
 
+import gc
 import json
 import os
 import secrets as tokens
@@ -68,6 +69,9 @@ def command(
         serve_commands(COMMAND_PORT, None, module.commands)
         serve_metrics("", METRICS_PORT, reporter, collector)
     reporter.start()
+    # A batch is many small lists with no cycles, which the collector would otherwise walk again and again.
+    gc.freeze()
+    gc.set_threshold(200_000)
 
     def work() -> None:
         try:

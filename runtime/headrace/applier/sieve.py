@@ -1,0 +1,188 @@
+"""Picks out the vectors that are bound to fail, so that a few bad ones do not cost the rest the fast path.
+
+It only predicts. The careful path then tries each of them, and unless each fails as predicted the whole chunk is done
+again with care. It looks only for failures that do not depend on the vector's place in the chunk.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
+
+from headrace.applier import statements
+from headrace.applier.careful import Outcome
+from headrace.applier.chunks import Chunk
+from headrace.applier.compose import Sql, commas, compose, run_on_columns, slot, unnested
+from headrace.applier.plans import Plan, take_all_apart
+from headrace.applier.wire import Doubt
+from headrace.mapping.errors import FormulaFailed
+from headrace.module.database import Database
+from headrace.spec.tables import TableName
+from headrace.stream.pgoutput import INSERT
+from headrace.stream.rows import NULL, UNCHANGED, Row
+
+_CHUNKS_REMEMBERED = 8
+_NOT_NULL, _CHECK, _UNIQUE, _FOREIGN_KEY = "23502", "23514", "23505", "23503"
+
+
+class Trouble(NamedTuple):
+    table: TableName
+    sql_state: str
+    constraint: str | None
+
+
+class _Group(NamedTuple):
+    """One plan's vectors."""
+
+    plan: Plan
+    places: list[int]
+    rows: list[Row]
+    """The new rows of its inserts and updates, which `places` locates in the chunk."""
+    only_inserts: bool
+
+
+class Sieve:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._troubles: dict[Trouble, int] = {}
+        """What has failed lately, and for how many more chunks to look for it."""
+
+    @property
+    def is_wary(self) -> bool:
+        return bool(self._troubles)
+
+    def learn(self, chunk: Chunk, outcome: Outcome) -> bool:
+        """Returns whether every failure is of a kind that can be foreseen."""
+        seen = {
+            _trouble(chunk, failed.at, failed.failure.sql_state, failed.failure.constraint)
+            for failed in outcome.failures
+        }
+        foreseeable = {it for it in seen if it and it.sql_state in (_NOT_NULL, _CHECK, _UNIQUE, _FOREIGN_KEY)}
+        self._troubles = {it: left - 1 for it, left in self._troubles.items() if left > 1}
+        self._troubles |= dict.fromkeys(foreseeable, _CHUNKS_REMEMBERED)
+        return foreseeable == seen
+
+    def suspects(self, chunk: Chunk) -> dict[int, Trouble]:
+        """By their place in the chunk. Leaves the vectors that it had to read taken apart, so none is parsed twice."""
+        plans = [it for it in dict.fromkeys(chunk.steps) if isinstance(it, Plan)] if chunk.is_plain else []
+        writers = Counter(plan.destination for plan in plans)
+        if any(plan.table.has_triggers for plan in plans) or max(writers.values(), default=0) > 1:
+            return {}
+        groups = _Groups(chunk, {plan.destination: plan for plan in plans})
+        found: dict[int, Trouble] = {}
+        # A vector with several faults meets them in this order, and so is put down for the first.
+        for trouble in sorted(
+            self._troubles, key=lambda it: (_FOREIGN_KEY, _UNIQUE, _CHECK, _NOT_NULL).index(it.sql_state)
+        ):
+            if group := groups.get(trouble.table):
+                found |= {group.places[at]: trouble for at in self._failing(trouble, group, groups, bool(chunk.starts))}
+        return found
+
+    def _failing(self, trouble: Trouble, group: _Group, groups: "_Groups", is_whole: bool) -> Iterator[int]:
+        plan = group.plan
+        if trouble.sql_state == _NOT_NULL:
+            required = [at for at in plan.written if plan.columns[at].not_null]
+            return (at for at, row in enumerate(group.rows) if NULL in row and any(row[it] == NULL for it in required))
+        if trouble.sql_state == _CHECK:
+            return self._failing_check(trouble, group)
+        if trouble.sql_state == _UNIQUE and group.only_inserts:
+            return self._duplicates(trouble, group)
+        if trouble.sql_state == _FOREIGN_KEY and group.only_inserts and is_whole:
+            return self._orphans(trouble, group, groups)
+        return iter(())
+
+    def _failing_check(self, trouble: Trouble, group: _Group) -> Iterator[int]:
+        plan = group.plan
+        for check in plan.table.checks:
+            if check.name == trouble.constraint and (sent := _positions(plan, check.reads)):
+                named = (
+                    compose("{} AS {}", plan.columns[at].cast(slot(n)), plan.columns[at].identifier)
+                    for n, at in enumerate(sent)
+                )
+                fails = compose("(SELECT {} FROM (SELECT {}) new)", statements.any_fails([check]), commas(named))
+                yield from self._among(group, sent, fails)
+
+    def _duplicates(self, trouble: Trouble, group: _Group) -> Iterator[int]:
+        plan = group.plan
+        for index in plan.table.indexes:
+            if (
+                index.name == trouble.constraint
+                and index.plain
+                and index.enforced
+                and (sent := _positions(plan, index.keys))
+            ):
+                slots = {at: slot(n) for n, at in enumerate(sent)}
+                yield from self._among(group, sent, statements.is_taken(plan, sent, slots.__getitem__))
+
+    def _orphans(self, trouble: Trouble, group: _Group, groups: "_Groups") -> Iterator[int]:
+        for rule in group.plan.rules:
+            if rule.constraint != trouble.constraint or not (rule.lacks_parent and rule.other_table):
+                continue
+            parents, sent = groups.get(rule.other_table), _positions(group.plan, rule.columns or ())
+            coming = _positions(parents.plan, rule.parent_columns) if parents else []
+            if sent and (not parents or (parents.only_inserts and coming)):
+                arriving = set(_keys(coming, parents.rows)) if parents else set()
+                lacks = rule.lacks_parent(rule.typed([slot(n) for n in range(len(sent))]))
+                yield from self._among(
+                    group, sent, lacks, arriving | {it for it in _keys(sent, group.rows) if NULL in it}
+                )
+
+    def _among(
+        self, group: _Group, sent: list[int], condition: Sql, spared: set[tuple[bytes, ...]] | None = None
+    ) -> Iterator[int]:
+        """The rows whose values in `sent` meet the condition."""
+        keys = list(_keys(sent, group.rows))
+        distinct = [it for it in dict.fromkeys(keys) if UNCHANGED not in it and not (spared and it in spared)]
+        if not distinct:
+            return iter(())
+        query = compose("SELECT s.n FROM {} WHERE {}", unnested(len(sent), numbered=True), condition)
+        rows = run_on_columns(self._database, query.as_bytes(), zip(*distinct, strict=True), prepare=False)
+        met = {distinct[n - 1] for (n,) in rows}
+        return (at for at, key in enumerate(keys) if key in met)
+
+
+class _Groups:
+    def __init__(self, chunk: Chunk, plans: dict[TableName, Plan]) -> None:
+        self._chunk = chunk
+        self._plans = plans
+        self._read: dict[TableName, _Group] = {}
+
+    def get(self, table: TableName) -> _Group | None:
+        if table in self._plans and table not in self._read:
+            self._read[table] = self._gather(self._plans[table])
+        return self._read.get(table)
+
+    def _gather(self, plan: Plan) -> _Group:
+        payloads = self._chunk.payloads
+        places = [at for at, step in enumerate(self._chunk.steps) if step is plan]
+        ours = [payloads[at] for at in places]
+        changes = take_all_apart(ours)
+        for at, payload, change in zip(places, ours, changes, strict=True):
+            payloads[at] = (payload[0], *change)
+        try:
+            rows = {at: new for at, (_, new) in zip(places, plan.mapped(changes), strict=True) if new is not None}
+        except FormulaFailed:
+            raise Doubt from None
+        return _Group(plan, list(rows), list(rows.values()), all(it[0] == INSERT for it in ours))
+
+
+def came_true(chunk: Chunk, suspects: dict[int, Trouble], outcome: Outcome) -> bool:
+    met = defaultdict(set)
+    for failed in outcome.failures:
+        met[failed.at].add(_trouble(chunk, failed.at, failed.failure.sql_state, failed.failure.constraint))
+    return not outcome.absent and met == {at: {trouble} for at, trouble in suspects.items()}
+
+
+def _trouble(chunk: Chunk, at: int, sql_state: str, constraint: str | None) -> Trouble | None:
+    step = chunk.steps[at]
+    return Trouble(step.destination, sql_state, constraint) if isinstance(step, Plan) else None
+
+
+def _positions(plan: Plan, names: Iterable[str | None]) -> list[int]:
+    """Empty unless the vectors carry every one of the columns."""
+    positions = [plan.position.get(name or "", -1) for name in names]
+    return positions if set(positions) <= set(plan.written) else []
+
+
+def _keys(positions: list[int], rows: list[Row]) -> Iterator[tuple[bytes, ...]]:
+    return zip(*(map(itemgetter(at), rows) for at in positions), strict=True)
