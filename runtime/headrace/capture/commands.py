@@ -16,6 +16,7 @@ from headrace.capture.tail import TailRequest, tail
 from headrace.module.commands import Command, Refused
 from headrace.module.database import one
 from headrace.module.supervisor import Supervisor
+from headrace.policy.classify import ROW_TOO_LARGE
 from headrace.policy.errors import HeadraceError
 from headrace.spec.commands import Done, Finding, Tables, problem
 from headrace.spec.tables import TableName
@@ -86,6 +87,9 @@ class CaptureCommands:
             with self._supervisor.between_sessions():
                 if replaced:
                     self._state.capture.next_lineage = uuid.uuid4().hex[:12]
+                if abort and abort.error.reason == ROW_TOO_LARGE:
+                    # The slot can never get past that row, so it gives way to a new one.
+                    self._startup.stuck_by = ROW_TOO_LARGE
                 self._startup.resync_requested = True
                 self._supervisor.lift_abort()
                 self._supervisor.reporter.save()

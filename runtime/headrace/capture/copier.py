@@ -5,7 +5,7 @@ import select
 from collections.abc import Iterator
 
 import psycopg
-from psycopg import pq, sql
+from psycopg import generators, pq, sql
 
 from headrace.capture.failures import Failures, Place
 from headrace.capture.framer import Framer
@@ -116,7 +116,8 @@ def _among(published: Published, bound: BoundMapping, keys: Keys) -> sql.Compose
 def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, int]]:
     """Whole lines of COPY text, and how many. psycopg's own loop costs several times as much for each row."""
     pgconn = database.pgconn
-    _expect(pgconn.exec_(query.as_bytes(database)), pq.ExecStatus.COPY_OUT)
+    with database.waiting():
+        _expect(pgconn.exec_(query.as_bytes(database)), pq.ExecStatus.COPY_OUT)
     fetch, lines, room = pgconn.get_copy_data, [], BURST_BYTES
     while True:
         size, line = fetch(1)
@@ -126,14 +127,16 @@ def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, in
             if room > 0:
                 continue
         elif size == 0:
-            select.select([pgconn.socket], [], [])
+            with database.waiting():
+                select.select([pgconn.socket], [], [])
             pgconn.consume_input()
             continue
         yield b"".join(lines), len(lines)
         lines, room = [], BURST_BYTES
         if size < 0:
             break
-    while result := pgconn.get_result():
+    # Unlike get_result, this lets other threads run while it waits.
+    for result in database.wait(generators.fetch_many(pgconn)):
         _expect(result, pq.ExecStatus.COMMAND_OK)
 
 

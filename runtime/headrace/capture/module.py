@@ -61,7 +61,7 @@ class Capture:
             with ExitStack() as stack:
                 self._stream(stack)
         except PublicationUnseen:
-            self._startup.slot_is_stuck = True
+            self._startup.stuck_by = "PublicationRecreated"
             raise publication_missing(self._config.names.publication) from None
         except HistoryDiverged:
             raise went_back() from None
@@ -80,10 +80,13 @@ class Capture:
         topics = Topics(kafka)
         watch = stack.enter_context(topics.watch(startup.prepare_topics(topics)))
         with kafka.consumer() as consumer:
-            start = startup.settle(database, replication, publisher, FrameReader(kafka, consumer, names.topic))
-        if config.queue.topic.managed:
-            topics.configure(names.topic, config.queue.topic.config)
-        frame_limit, record_limit = (topics.limits(it).record_bytes for it in (names.topic, names.error_topic))
+            reader = FrameReader(kafka, consumer, names.topic)
+            # In this order, so that neither another graph's topic nor the source is altered by a graph that cannot run.
+            tail = startup.read_tail(reader)
+            if config.queue.topic.managed:
+                topics.configure(names.topic, config.queue.topic.config)
+            frame_limit, record_limit = (topics.limits(it).record_bytes for it in (names.topic, names.error_topic))
+            start = startup.settle(database, replication, publisher, reader, tail)
 
         def check() -> None:
             watch.check()

@@ -130,12 +130,10 @@ class Pump:
             self._patience = min(self._patience * 2, _LONGEST_PATIENCE)
         else:
             self.copy_obstacle, self._patience = None, 1
-        self.stream.reset_silence()
         return self._send_catalog(self.resurvey())
 
     def _copy(self, job: Job) -> None:
         with open_snapshot(self.server, self.publisher, job.tables, self._patience) as snapshot:
-            self.stream.reset_silence()
             while self._lsn < snapshot.lsn or self.transformer.in_transaction:
                 self._step(stop_at=snapshot.lsn)
             self.framer.advance(snapshot.lsn)

@@ -15,13 +15,10 @@ import psycopg
 from psycopg import pq, sql
 
 from headrace.module.database import Database
-from headrace.policy.errors import Unreachable
-from headrace.spec.handler import Edge
 from headrace.stream.pgoutput import POSTGRES_EPOCH, format_lsn
 
 BURST_BYTES = 512 * 1024
 _PAUSE_SECONDS = 0.004
-_SILENCE_SECONDS = 90
 _DATA = ord("w")
 _DATA_HEADER = 25
 _KEEPALIVE = struct.Struct(">xQq?")
@@ -39,22 +36,22 @@ class ReplicationStream:
         self.is_urgent = False
         """The source is waiting for a confirmation, as it does when it shuts down."""
         self.confirmed_lsn = 0
+        self._connection = connection
         self._pgconn = connection.pgconn
         self._lock = threading.Lock()
         self._skipping = False
-        self._heard = time.monotonic()
         self._quiet_until = 0.0
         self._poller = select.poll()
         self._poller.register(self._pgconn.socket, select.POLLIN)
         connection.add_notice_handler(self._notice)
 
-    def start(self, slot: str, publications: list[str], connection: Database) -> None:
-        names = ", ".join(sql.Identifier(name).as_string(connection) for name in publications)
+    def start(self, slot: str, publications: list[str]) -> None:
+        names = ", ".join(sql.Identifier(name).as_string(self._connection) for name in publications)
         # The replication grammar has no escape strings, so the literal is quoted by its own rule.
         statement = sql.SQL("START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{}')").format(
             sql.Identifier(slot), sql.SQL(format_lsn(0)), sql.SQL(names.replace("'", "''"))
         )
-        connection.execute(statement)
+        self._connection.execute(statement)
 
     def read(self, seconds: float) -> list[bytes]:
         """The messages that have come, waiting up to `seconds` for the first."""
@@ -63,15 +60,11 @@ class ReplicationStream:
         messages, full = self._drain()
         if not messages and not self.sent_lsn:
             if not self._poller.poll(seconds * 1000):
-                self._check_silence()
                 return []
             messages, full = self._drain()
-        self._heard = time.monotonic()
-        self._quiet_until = 0 if full else self._heard + _PAUSE_SECONDS
+        self._connection.turns += 1
+        self._quiet_until = 0 if full else time.monotonic() + _PAUSE_SECONDS
         return messages
-
-    def reset_silence(self) -> None:
-        self._heard = time.monotonic()
 
     def send_status(self, ask_reply: bool = False) -> None:
         now = int((time.time() - POSTGRES_EPOCH) * 1e6)
@@ -120,17 +113,12 @@ class ReplicationStream:
         # PostgreSQL 18 only warns of a missing publication, and then leaves its changes out.
         self._skipping = self._skipping or notice.sqlstate == "55000"
 
-    def _check_silence(self) -> None:
-        if time.monotonic() - self._heard > _SILENCE_SECONDS:
-            message = f"The source has sent nothing for {_SILENCE_SECONDS} seconds; check the server and the network."
-            raise Unreachable(Edge.SOURCE_CAPTURE, "ConnectionLost", message)
-
 
 @contextmanager
 def open_stream(connection: Database, slot: str, publications: list[str]) -> Iterator[ReplicationStream]:
     """Starts at the slot's own position. A thread answers the source meanwhile, however long Kafka or a copy takes."""
     stream, done = ReplicationStream(connection), threading.Event()
-    stream.start(slot, publications, connection)
+    stream.start(slot, publications)
 
     def keep_alive() -> None:
         with suppress(psycopg.Error):
@@ -140,7 +128,9 @@ def open_stream(connection: Database, slot: str, publications: list[str]) -> Ite
     thread = threading.Thread(target=keep_alive, name="feedback", daemon=True)
     thread.start()
     try:
-        yield stream
+        # Each status asks for a reply, so a live source is never silent.
+        with connection.waiting():
+            yield stream
     finally:
         done.set()
         thread.join()

@@ -12,8 +12,8 @@ from headrace.stream.pgoutput import parse_lsn
 
 
 class Slot(NamedTuple):
-    is_ours_to_read: bool
-    """It belongs to this database, or to none."""
+    other_database: int | None
+    """The database to which it belongs, unless that is this one."""
     is_usable: bool
     is_invalidated: bool
     confirmed_lsn: int
@@ -31,11 +31,17 @@ class System(NamedTuple):
 
 
 _SLOT = """
-    SELECT database IS NULL OR database = current_database(), plugin IS NOT DISTINCT FROM 'pgoutput',
+    SELECT CASE WHEN database <> current_database() THEN datoid END, plugin IS NOT DISTINCT FROM 'pgoutput',
            wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
            coalesce(confirmed_flush_lsn - '0/0', 0)::int8, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8,
            active_pid, (SELECT application_name FROM pg_stat_get_activity(active_pid) WHERE active_pid IS NOT NULL)
     FROM pg_replication_slots s WHERE slot_name = %s
+"""
+# A copy whose capture is frozen or cut off would keep its snapshot and its locks for ever.
+_END_STRAYS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s AND usename = session_user
+    AND datname = current_database() AND (backend_xmin IS NOT NULL OR backend_type = 'walsender')
+    AND backend_start < (SELECT backend_start FROM pg_stat_get_activity(pg_backend_pid()))
 """
 
 
@@ -49,11 +55,14 @@ def read_slot(database: Database, name: str) -> Slot | None:
     return Slot(row[0], row[1] and not row[2], *row[2:]) if row else None
 
 
-def free_slot(database: Database, name: str, graph: str) -> Slot | None:
-    """Ends a predecessor's hold on the slot, and returns the slot as it then is."""
+def free_slot(database: Database, name: str, graph: str, former_database: int | None = None) -> Slot | None:
+    """Ends a predecessor's hold on the source, and returns the slot as it then is."""
     slot = read_slot(database, name)
-    if slot and (not slot.is_ours_to_read or (slot.holder and slot.holder_name not in (None, reader_name(graph)))):
-        raise slot_in_use(name, "another database or another reader")
+    if slot and slot.other_database not in (None, former_database):
+        raise slot_in_use(name, "another database")
+    if slot and slot.holder and slot.holder_name not in (None, reader_name(graph)):
+        raise slot_in_use(name, "another reader")
+    database.execute(_END_STRAYS, [reader_name(graph)])
     if slot and slot.holder:
         database.execute("SELECT pg_terminate_backend(%s, 5000)", [slot.holder])
         slot = read_slot(database, name)

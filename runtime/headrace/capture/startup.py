@@ -9,6 +9,7 @@ from headrace.capture.publisher import Publisher
 from headrace.capture.slots import Slot, System
 from headrace.module.database import Database
 from headrace.module.supervisor import Supervisor
+from headrace.policy.classify import ROW_TOO_LARGE
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError, NotReady, Superseded, Unreachable
 from headrace.spec.handler import Edge, ErrorType
@@ -36,7 +37,8 @@ class Startup:
 
     def __init__(self, config: CaptureConfig, supervisor: Supervisor) -> None:
         self.has_written = False
-        self.slot_is_stuck = False
+        self.stuck_by: str | None = None
+        """Why the slot can go no further, and must be replaced."""
         self.resync_requested = False
         self._config = config
         self._supervisor = supervisor
@@ -44,7 +46,8 @@ class Startup:
 
     @property
     def _may_create(self) -> bool:
-        return self._memory.created_for != self._config.resume_token or self.resync_requested
+        memory = self._memory
+        return memory.created_for != self._config.resume_token or self.resync_requested or bool(memory.next_lineage)
 
     def check_source(self, database: Database, publisher: Publisher) -> None:
         first_start = self._memory.created_for is None
@@ -74,17 +77,26 @@ class Startup:
         self._memory.has_conflict_topic = self._config.uses_conflict_topic
         return needed
 
-    def settle(self, database: Database, replication: Database, publisher: Publisher, reader: FrameReader) -> Start:
+    def settle(
+        self,
+        database: Database,
+        replication: Database,
+        publisher: Publisher,
+        reader: FrameReader,
+        tail: Checkpoint | None,
+    ) -> Start:
         memory, name = self._memory, self._config.names.slot
-        self._read_tail(reader)
-        slot = slots.free_slot(database, name, self._config.graph)
-        # Read again, since a predecessor could write for as long as it held the slot.
-        tail = self._read_tail(reader)
-        system = slots.identify(database, replication)
         known = tail.source if tail else memory.source
-        if memory.next_lineage and not (known and known.lineage == memory.next_lineage):
-            tail, known, self.slot_is_stuck = None, None, True
-        _prove_same_source(known, tail, system, replication)
+        is_accepted = bool(memory.next_lineage and not (tail and tail.source.lineage == memory.next_lineage))
+        if not is_accepted:
+            _prove_same_database(known, slots.identify(database, replication))
+        slot = slots.free_slot(database, name, self._config.graph, known.database_oid if known else None)
+        # Read again, since a predecessor could write for as long as it held the slot.
+        tail, system = self.read_tail(reader), slots.identify(database, replication)
+        if is_accepted:
+            tail, known, self.stuck_by = None, None, "SourceChanged"
+        if tail:
+            _prove_same_history(tail, system, replication)
         lineage = known.lineage if known else memory.next_lineage or ""
         memory.source = SourceIdentity(system_id=system.system_id, database_oid=system.database_oid, lineage=lineage)
 
@@ -118,7 +130,8 @@ class Startup:
         self.has_written, self.resync_requested = True, False
         self._memory.slot_released, self._memory.next_lineage = False, None
 
-    def _read_tail(self, reader: FrameReader) -> Checkpoint | None:
+    def read_tail(self, reader: FrameReader) -> Checkpoint | None:
+        """Raises if the topic is another graph's, or a successor has written to it."""
         for offset, header in reader.headers_backwards():
             if header.graph == self._config.graph and header.writer > WRITER and self.has_written:
                 raise Superseded(Edge.CAPTURE_QUEUE, "Superseded", "A newer capture has taken over.")
@@ -129,14 +142,14 @@ class Startup:
         return None
 
     def _gap_cause(self, slot: Slot | None) -> str:
-        if self.slot_is_stuck:
-            return "PublicationRecreated"
+        if self.stuck_by:
+            return self.stuck_by
         if slot and slot.is_invalidated:
             return "SlotInvalidated"
         return "SlotReleased" if self._memory.slot_released else "SlotRecreated"
 
     def _usable_slot(self, database: Database, replication: Database, slot: Slot | None) -> int:
-        if slot and slot.is_usable and not self.slot_is_stuck:
+        if slot and slot.is_usable and not self.stuck_by:
             return slot.confirmed_lsn
         name = self._config.names.slot
         if slot and self._memory.created_for is None and not (slot.is_usable or slot.is_invalidated):
@@ -144,12 +157,13 @@ class Startup:
         self._memory.slot_released = self._memory.owns_slot = True
         self._remember()
         slots.drop_slot(database, name)
-        self.slot_is_stuck = False
+        self.stuck_by = None
         return slots.create_slot(replication, name)
 
     def _allow_healing(self, cause: str) -> None:
         what = {
             "PublicationRecreated": "the publication was dropped and created again",
+            ROW_TOO_LARGE: "a row was too large for the source to send",
             "SlotInvalidated": "the source invalidated the slot",
             "SlotReleased": "the slot was dropped, being unusable or past maxRetainedWal",
             "SlotRecreated": "the slot was dropped and created again",
@@ -179,15 +193,15 @@ def went_back() -> HeadraceError:
     )
 
 
-def _prove_same_source(
-    known: SourceIdentity | None, tail: Checkpoint | None, system: System, replication: Database
-) -> None:
+def _prove_same_database(known: SourceIdentity | None, system: System) -> None:
     if known and (known.system_id, known.database_oid) != (system.system_id, system.database_oid):
         raise source_replaced("SourceChanged", "The source is another database than the one that was replicated.")
-    if tail:
-        ends = slots.timeline_ends(replication, system.timeline) | {system.timeline: system.lsn}
-        if ends.get(tail.timeline, 0) < tail.lsn:
-            raise went_back()
+
+
+def _prove_same_history(tail: Checkpoint, system: System, replication: Database) -> None:
+    ends = slots.timeline_ends(replication, system.timeline) | {system.timeline: system.lsn}
+    if ends.get(tail.timeline, 0) < tail.lsn:
+        raise went_back()
 
 
 def _prove_not_restored(tail: Checkpoint, system: System) -> None:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import psycopg
@@ -10,12 +10,13 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from headrace.module.secrets import Secrets
+from headrace.module.watchdog import WatchedConnection, watch
 from headrace.policy.classify import classify_session_error
 from headrace.policy.errors import HeadraceError, NotReady, Unreachable
 from headrace.spec.connections import Connection
 from headrace.spec.handler import Edge
 
-Database = psycopg.Connection[tuple[Any, ...]]
+Database = WatchedConnection
 
 _PINNED = {
     "DateStyle": "ISO, YMD",
@@ -64,12 +65,9 @@ class Server:
     def connect(self, *, replication: bool = False) -> Iterator[Database]:
         """A connection in autocommit. Driver errors leave the block as Headrace's own."""
         try:
-            database = self._open(replication)
-            try:
+            with closing(self._open(replication)) as database, watch(database, self._dial):
                 self._prepare(database)
                 yield database
-            finally:
-                database.close()
         except psycopg.Error as error:
             raise self.translate(error) from error
 
@@ -78,14 +76,17 @@ class Server:
         return classify_session_error(self._edge, state, type(error).__name__, error.diag.message_primary or "")
 
     def _open(self, replication: bool) -> Database:
+        try:
+            return self._dial(replication)
+        except psycopg.OperationalError as error:
+            raise self._refusal(error) from error
+
+    def _dial(self, replication: bool = False) -> Database:
         with ExitStack() as files:
             parameters: dict[str, Any] = {**_DEFAULTS, **self._address(), **self._tls(files), "client_encoding": "UTF8"}
             if replication:
                 parameters |= {"replication": "database", "prepare_threshold": None}
-            try:
-                return psycopg.connect(autocommit=True, **parameters)
-            except psycopg.OperationalError as error:
-                raise self._refusal(error) from error
+            return Database.connect(autocommit=True, **parameters)
 
     def _refusal(self, error: psycopg.OperationalError) -> HeadraceError:
         # libpq gives no SQLSTATE for a failed connection. Its words name the host and role, never the password.

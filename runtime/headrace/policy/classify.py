@@ -4,6 +4,7 @@ from headrace.policy.errors import Contention, HeadraceError, Unreachable
 from headrace.spec.handler import Edge, ErrorType, Subtype
 
 MISSING_PRIVILEGE = "42501"
+ROW_TOO_LARGE = "RowTooLarge"
 _CONTENTION = ("40", "55P03", "55006", "57014")
 _UNREACHABLE = {
     "08": ("ConnectionLost", "the connection was lost; check the server and the network"),
@@ -45,6 +46,12 @@ def classify_session_error(edge: Edge, sql_state: str, name: str, server_message
     for prefix, (reason, words) in _UNREACHABLE.items():
         if sql_state.startswith(prefix) and sql_state != "25P02":
             return Unreachable(edge, reason, f"On the {side}, {words}.", sql_state=sql_state)
+    if sql_state == "54000" or server_message.startswith("invalid memory alloc request size"):
+        message = (
+            f"A row is too large for the {side}: PostgreSQL sends and takes at most 1 GB of text for one row, and bytea"
+            " counts double. Shrink the row or leave its table out, then run `headrace resync`."
+        )
+        return HeadraceError(edge, ROW_TOO_LARGE, message, sql_state=sql_state)
     if sql_state == MISSING_PRIVILEGE:
         message = (
             f"The {side} says: {server_message}. Grant what sql/grants_{side}.sql lists, then run `headrace resume`."

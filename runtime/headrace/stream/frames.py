@@ -84,9 +84,12 @@ def pack_body(messages: list[bytes]) -> bytes:
 def unpack_body(body: bytes) -> tuple[list[bytes], int]:
     try:
         packed = zstandard.decompress(body)
-        return msgpack.unpackb(packed), len(packed)
+        messages = msgpack.unpackb(packed)
     except (zstandard.ZstdError, ValueError) as error:
         raise DamagedFrame("has a body that cannot be unpacked") from error
+    if type(messages) is not list or not set(map(type, messages)) <= {bytes} or not all(messages):
+        raise DamagedFrame("has a body that is not a list of messages")
+    return messages, len(packed)
 
 
 def encode_record(header: Header, body: bytes) -> bytes:

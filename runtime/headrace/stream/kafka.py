@@ -14,7 +14,8 @@ from headrace.spec.handler import Edge
 TIMEOUT_SECONDS = 5
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 _FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
-_TELLING = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError._RESOLVE)
+_REFUSED_LOGIN = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_TELLING = (*_REFUSED_LOGIN, KafkaError._RESOLVE)
 
 # librdkafka repeats a failed connection many times a second; the supervisor reports it once for each attempt.
 _quiet = logging.getLogger("librdkafka")
@@ -107,6 +108,11 @@ class Kafka:
         words = cause.str().split(" (after ")[0]
         message = f"Cannot use Kafka at {servers}: {words}. Check the brokers, the network and the TLS settings."
         return Unreachable(self.edge, "QueueUnreachable", message)
+
+    def check_login(self) -> None:
+        """A client whose password or certificate has been replaced would try the old one for ever, in silence."""
+        if self._cause and self._cause.code() in _REFUSED_LOGIN:
+            raise self.failure(self._cause)
 
     def _note(self, error: KafkaError) -> None:
         # A request only times out; the reason comes by this callback.

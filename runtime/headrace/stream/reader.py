@@ -11,10 +11,11 @@ from headrace.stream.frames import DamagedFrame, Frame, Header, decode_record, u
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
+BAD_RECORD = "BadRecord"
 
 
 class BadRecord(HeadraceError):
-    """Its `vector` is the record's offset."""
+    """The reader has moved past it."""
 
 
 def topic_in_use(edge: Edge, topic: str, graph: str) -> NotReady:
@@ -55,7 +56,7 @@ class FrameReader:
                     f"The record at offset {record.offset()} of topic {self.topic} {error}. Stop whatever else writes"
                     " there. `headrace resume` steps over it, and resyncs if it held changes."
                 )
-                raise BadRecord(self._kafka.edge, "BadRecord", message, vector=f"record:{record.offset()}") from error
+                raise BadRecord(self._kafka.edge, BAD_RECORD, message) from error
         return None
 
     def headers_backwards(self) -> Iterator[tuple[int, Header]]:
@@ -111,4 +112,6 @@ class FrameReader:
         (first, _), parts, self._parts = self._parts[0], self._parts, []
         if header.parts > 1:
             header = first.model_copy(update={"ends": header.ends, "checkpoint": header.checkpoint})
-        return Frame(header, *unpack_body(b"".join([body for _, body in parts])))
+        body = b"".join([body for _, body in parts])
+        parts.clear()  # A large row is then held once less.
+        return Frame(header, *unpack_body(body))

@@ -15,6 +15,7 @@ from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
 
 _WATCH_SECONDS = 2
 _SAFE_REPLICAS = 3
+_LEAST_RECORD_BYTES = 16_384
 _REJECTED = (
     KafkaError.INVALID_CONFIG,
     KafkaError.INVALID_REPLICATION_FACTOR,
@@ -86,6 +87,9 @@ class Topics:
         if "compact" in config["cleanup.policy"]:
             message = f"Topic {name} is compacted, which would drop changes; set its cleanup.policy to delete."
             raise NotReady(self._kafka.edge, "TopicUnfit", message)
+        if int(config["max.message.bytes"]) < _LEAST_RECORD_BYTES:
+            message = f"Topic {name} takes only tiny records; raise its max.message.bytes to {_LEAST_RECORD_BYTES}."
+            raise NotReady(self._kafka.edge, "TopicUnfit", message)
         return Limits(int(config["max.message.bytes"]), int(config["retention.ms"]))
 
     @contextmanager
@@ -97,6 +101,7 @@ class Topics:
             doubted = False
             while not done.wait(0 if doubted else _WATCH_SECONDS):
                 try:
+                    self._kafka.check_login()
                     self._compare(names, watch.ids)
                     doubted = False
                 except HeadraceError as error:

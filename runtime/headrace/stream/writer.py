@@ -28,7 +28,7 @@ class FrameWriter:
         self._sender = sender
         self._topic = topic
         self._graph = graph
-        self._room = max(1_024, min(_MOST_BODY_BYTES, limit - _HEADER_ROOM))
+        self._room = min(_MOST_BODY_BYTES, limit - _HEADER_ROOM)
         self._in_flight: deque[tuple[int, int]] = deque()
         self._displaced = False
         self._opened = False
