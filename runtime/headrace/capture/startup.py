@@ -111,6 +111,10 @@ class Startup:
                 f"Slot {name} is missing. Have an admin create it, or let `headrace resume` do so; a resync follows."
             )
             raise Unreachable(_EDGE, "SlotMissing", message)
+        lifted = self._supervisor.lifted
+        if lifted and lifted.error.reason == "PublicationMissing" and slot and tail and slot.confirmed_lsn <= tail.lsn:
+            # The slot would trip over the WAL from when there was no publication, and so abort a second time.
+            self.stuck_by = self.stuck_by or "PublicationRecreated"
         cause = self._gap_cause(slot)
         if tail and cause == "SlotRecreated" and (slot is None or slot.confirmed_lsn > tail.lsn):
             _prove_not_restored(tail, system)
