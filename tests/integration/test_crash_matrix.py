@@ -1,0 +1,48 @@
+"""Nothing is lost, repeated or half-visible, whatever is killed and when. hack/crash-matrix runs this at length."""
+
+import os
+import random
+from collections import Counter
+from contextlib import ExitStack
+
+from headrace_lab import Kafka, PostgreSQL, Proxy
+from tests.integration.faults import NAMES, Faults
+from tests.integration.ledger_load import Load
+
+SEED = int(os.environ.get("CRASH_SEED", "1"))
+COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))
+SLOW = ("kafka_restarted", "kafka_killed", "links_drop_packets")
+
+
+def schedule():
+    """Rounds of every fault in a seeded order. The slow ones come in every third."""
+    draw, names, rounds = random.Random(SEED), [], 0
+    while len(names) < COUNT:
+        round = [name for name in NAMES if name not in SLOW or rounds % 3 == 0]
+        names += draw.sample(round, len(round))
+        rounds += 1
+    return names[:COUNT]
+
+
+def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipeline):
+    with ExitStack() as stack:
+        source, target = (stack.enter_context(PostgreSQL(it.version)) for it in (lab.source, lab.target))
+        kafka = stack.enter_context(Kafka(listeners=["proxied"]))
+        source_link, target_link = (stack.enter_context(Proxy(it.address)) for it in (source, target))
+        pipeline = make_pipeline(source, target, kafka)
+        stack.callback(pipeline.stop)
+        pipeline.spec["queue"]["bootstrapServers"] = kafka.address_of("proxied")
+        pipeline.secrets["source"]["uri"] = source_link.route(pipeline.source.uri)
+        pipeline.secrets["target"]["uri"] = target_link.route(pipeline.target.uri)
+        pipeline.retry_quickly()
+        load = Load(pipeline, SEED)
+        faults = Faults(load, source_link, kafka.proxies[0], target_link)
+        with load.running():
+            pipeline.start()
+            for number, name in enumerate(schedule(), 1):
+                print(number, name, flush=True)
+                getattr(faults, name)()
+                load.await_flowing()
+                assert not load.imbalances
+        pipeline.await_state("Healthy")
+        print(Counter(schedule()), f"{load.transactions(pipeline.source)} transactions, {load.readings} readings")

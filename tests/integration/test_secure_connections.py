@@ -1,0 +1,66 @@
+"""TLS and logins against real servers, with Secrets shaped as CloudNativePG and Strimzi generate them."""
+
+from headrace_lab import Kafka, PostgreSQL
+from tests.integration.test_gaps import await_healed
+from tests.integration.test_source_history import prepare
+
+
+def key_pair(authority, name, stem):
+    pair = authority.issue(name)
+    return {f"{stem}.crt": pair.certificate.read_text(), f"{stem}.key": pair.key.read_text()}
+
+
+def allow_as_documented(kafka, user, topic):
+    kafka.allow(user, ["READ", "WRITE", "DESCRIBE_CONFIGS", "CREATE", "ALTER_CONFIGS"], "TOPIC", topic, prefix=True)
+    kafka.allow(user, ["DESCRIBE"], "GROUP", "headrace")
+
+
+def secure(graph, database):
+    server, side = database.server, database.side
+    graph.secrets |= {
+        side: {"username": database.role, "password": database.password},
+        "database-ca": {"ca.crt": server.authority.certificate.read_text()},
+        f"{side}-client": key_pair(server.authority, database.role, "tls"),
+    }
+    tls = {"caSecretRef": {"name": "database-ca"}, "clientCertSecretRef": {"name": f"{side}-client"}}
+    address = {"host": server.host, "port": server.port, "database": database.name}
+    return address | {"credentialsSecretRef": {"name": side}, "tls": tls}
+
+
+def test_certificates_passwords_and_the_documented_acls_work_and_can_be_rotated(lab, make_pipeline):
+    with (
+        PostgreSQL(lab.source.version, client_certificates=True) as server,
+        Kafka(listeners=["mtls", "scram-tls"], acls=True) as kafka,
+    ):
+        graph = prepare(make_pipeline(server, server, kafka))
+        graph.spec["source"]["connection"] = secure(graph, graph.source)
+        graph.spec["targets"][0]["connection"] = secure(graph, graph.target)
+        graph.secrets |= {"kafka-ca": {"ca.crt": kafka.authority.certificate.read_text()}, "user": {"password": "one"}}
+        login = {"type": "scram-sha-512", "username": "shop", "passwordSecretRef": {"name": "user"}}
+        tls = {"caSecretRef": {"name": "kafka-ca"}}
+        graph.spec["queue"] = {"bootstrapServers": kafka.address_of("scram-tls"), "tls": tls, "authentication": login}
+        kafka.set_password("shop", "one")
+        for user in ("shop", "CN=shop"):
+            allow_as_documented(kafka, user, graph.topic)
+        graph.start()
+        await_healed(graph)
+
+        modules = [graph.process(name) for name in ("capture", "applier/copy")]
+        kafka.set_password("shop", "two")
+        graph.secrets["user"]["password"] = "two"
+        for database in (graph.source, graph.target):
+            database.password = "rotated"
+            database.admin(f"ALTER ROLE {database.role} PASSWORD 'rotated'")
+            secure(graph, database)
+        graph.write_manifest()
+        server.restart()
+        await_healed(graph)
+        assert all(module.is_running() for module in modules)
+
+        graph.secrets["user"] = key_pair(kafka.authority, "shop", "user")
+        tls["clientCertSecretRef"] = {"name": "user"}
+        graph.spec["queue"] = {"bootstrapServers": kafka.address_of("mtls"), "tls": tls}
+        graph.stop()
+        graph.start()
+        await_healed(graph)
+        graph.stop()
