@@ -61,6 +61,8 @@ def test_a_capture_formula_that_fails_is_recorded_without_the_concealed_value(pi
     pipeline.cli("skip", "--yes")
     pipeline.await_rows("SELECT max(id) FROM cards", [(6,)])
     assert pipeline.conflicts("vector_data #>> '{new,id}', error_code") == [("1", "T"), ("3", "T"), ("7", "T")]
+    assert "A capture formula failed" in pipeline.cli("verify", expect=1)
+    assert pipeline.status()["state"] == "Healthy"
     assert SECRET not in everything_in_kafka(pipeline) + repr(pipeline.conflicts("*")) + pipeline.log()
 
 

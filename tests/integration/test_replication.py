@@ -15,6 +15,9 @@ def test_a_table_is_copied_and_then_streamed(pipeline):
     pipeline.source("TRUNCATE t; INSERT INTO t VALUES (7, 'after')")
     pipeline.await_rows("TABLE t", [(7, "after")])
     pipeline.await_in_sync()
+    pipeline.cli("verify")
+    # An equal table is verified by its digest, with no row sent again.
+    assert pipeline.cli("tail", "--from-beginning", "--no-follow").count('"COPY"') == 1000
 
 
 def test_a_database_with_foreign_keys_under_load_arrives_whole(pipeline):

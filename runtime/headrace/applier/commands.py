@@ -11,6 +11,7 @@ from headrace.applier.fit import MENDED_BY_DDL, table_findings
 from headrace.applier.repair import repair
 from headrace.applier.sequences import set_sequences
 from headrace.applier.target import Target
+from headrace.applier.verifying import verify
 from headrace.applier.work import Bench
 from headrace.module.commands import Command, Refused
 from headrace.module.supervisor import Supervisor
@@ -130,20 +131,7 @@ class ApplierCommands:
         request = Verify.model_validate(body)
         self._require_running()
         with self._target.reading() as bench:
-            states = {name: bench.ledger.tables[name] for name in _chosen(bench, request)}
-        errand = Errand([name for name, it in states.items() if not it.facts.withheld], mends=request.repair)
-        yield from self._await(errand)
-        results = {it.table: it for it in errand.results}
-        for result in errand.results:
-            result.repaired = result.repaired and not errand.problem
-            result.message = errand.problem if result.differences or not request.repair else ""
-            yield result
-        for name, state in states.items():
-            if str(state.destination) not in results:
-                why = (
-                    errand.problem or state.difference(name, is_missing=False) or "It could not be read on the source."
-                )
-                yield Verified(table=str(state.destination), rows=0, differences=0, unexplained=0, message=why)
+            yield from verify(bench, _chosen(bench, request), request.repair, self._await)
         self._supervisor.reporter.save()
 
     def _catch_up(self, body: Body) -> Iterator[Done | None]:

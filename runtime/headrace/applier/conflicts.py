@@ -7,14 +7,12 @@ from typing import Any
 from psycopg import RawCursor, sql
 from pydantic_core import to_json
 
-from headrace.applier.compose import Sql, all_of, commas, compose, copy_in
+from headrace.applier.compose import Sql, all_of, commas, compose, run_on_columns, unnested
 from headrace.applier.ledger import PROCESS_ID, Ledger
-from headrace.module.database import one
 from headrace.policy.classify import error_code
 from headrace.spec.commands import Conflict, ConflictFilter, ConflictPage
 from headrace.spec.tables import TableName
 from headrace.stream.records import ErrorRecord
-from headrace.stream.rows import to_copy_text
 
 _KEY = sql.SQL("source_id, gradely_id, change_vector_seq")
 _PAGE = 2_000
@@ -28,39 +26,35 @@ class Conflicts:
         self._resolutions = ledger.own("conflict_resolutions")
 
     def write(self, records: Sequence[ErrorRecord]) -> None:
-        # Only a transaction that once aborted can have a record already; the new one takes its place, and is open.
-        again = [it for it in records if it.gradely_id == self._ledger.position.aborted_at]
-        for table in (self._records, self._resolutions) if again else ():
-            self._database.execute(
-                compose("DELETE FROM {} c WHERE {}", table, self.by_ids([f"{it.gradely_id}:{it.seq}" for it in again]))
-            )
-        now = one(self._database, "SELECT (clock_timestamp() AT TIME ZONE 'UTC')::text").encode()
-        process = str(PROCESS_ID).encode()
+        """A vector that fails again takes the place of its earlier record, and is open again."""
+        if again := [
+            f"{it.gradely_id}:{it.seq}" for it in records if it.gradely_id == self._ledger.position.aborted_at
+        ]:
+            self._database.execute(compose("DELETE FROM {} c WHERE {}", self._resolutions, self.by_ids(again)))
         rows = (
-            [
-                b"%d" % it.source_id,
-                b"%d" % it.gradely_id,
-                b"%d" % (it.seq % 2**31),
-                b"%d" % it.xid,
-                it.table.schema.encode(),
-                it.table.name.encode(),
-                it.opcode.encode(),
-                error_code(it.type, it.subtype).encode(),
-                it.message.encode(),
+            (
+                *(b"%d" % number for number in (it.gradely_id, it.seq % 2**31, it.xid)),
+                *map(str.encode, (*it.table, it.opcode, error_code(it.type, it.subtype), it.message, it.action[0])),
                 to_json(it.vector),
-                it.action[0].encode(),
-                process,
-                now,
-            ]
+            )
             for it in records
         )
+        details = ["transaction_id", "table_schema", "table_name", "opcode", "error_code", "error_message"]
+        details += ["error_handle_action", "vector_data", "process_id", "created_at"]
         statement = compose(
-            "COPY {} ({}, transaction_id, table_schema, table_name, opcode, error_code, error_message, vector_data,"
-            " error_handle_action, process_id, created_at) FROM STDIN",
-            self._records,
-            _KEY,
+            "INSERT INTO {table} ({key}, {details}) SELECT {source}, c0::int8, c1::int4, c2::int8, c3, c4,"
+            " c5, c6, c7, c8,"
+            " c9::jsonb, {process}::uuid, clock_timestamp() AT TIME ZONE 'UTC' FROM {rows}"
+            " ON CONFLICT ({key}) DO UPDATE SET ({details}) = ({excluded})",
+            table=self._records,
+            key=_KEY,
+            details=commas(map(sql.Identifier, details)),
+            excluded=commas(sql.Identifier("excluded", it) for it in details),
+            source=self._source,
+            process=str(PROCESS_ID),
+            rows=unnested(10),
         )
-        copy_in(self._database, statement.as_bytes(self._database), [to_copy_text(rows)])
+        run_on_columns(self._database, statement.as_bytes(), zip(*rows, strict=True))
 
     def purge(self) -> None:
         for table in (self._records, self._resolutions):

@@ -64,7 +64,7 @@ class Copying:
                 self._begin_table(self._relation)
             elif self._route and kind == ROWS:
                 self._blocks.append(message[5:])
-            elif self._route and kind == SKIPPED and (not self._errand or self._errand.mends):
+            elif self._route and kind == SKIPPED:
                 self._flush(self._route)
                 self._apply([SkippedVector.model_validate_json(message[1:])], [message])
             elif self._route and kind == TABLE_END:

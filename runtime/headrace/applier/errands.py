@@ -2,11 +2,12 @@
 
 import threading
 import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.spec.commands import Conflict, Verified
-from headrace.stream.messages import Keys
+from headrace.stream.messages import Digest, Keys
 
 
 @dataclass(eq=False)
@@ -18,6 +19,9 @@ class Errand:
     """The records that it closes. With none it covers whole tables."""
     keys: Keys | None = None
     """The rows to fetch from the source. Without them, `records` are replayed as they are stored."""
+    at_position: Callable[[], None] | None = None
+    """Makes it a request for digests. Called while the target stands at the position that they will be of."""
+    digests: dict[str, Digest] = field(default_factory=dict)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     done: threading.Event = field(default_factory=threading.Event)
     results: list[Verified] = field(default_factory=list)
@@ -28,6 +32,10 @@ class Errand:
     @property
     def is_replay(self) -> bool:
         return bool(self.records) and self.keys is None
+
+
+Await = Callable[[Errand], Iterator[None]]
+"""Hands an errand to the session, and yields until it is done."""
 
 
 class Errands:

@@ -78,6 +78,12 @@ class LargeUnits:
 
     def _take_copy(self, start: CopyStart, frames: Iterator[Frame]) -> None:
         ledger, errand = self._bench.ledger, self._errands.open.get(start.errand or "")
+        if errand and errand.at_position:
+            errand.at_position()
+            if start.digests is None:
+                errand = None
+            else:
+                errand.digests = start.digests
         names = self._roster.takes(start, self._offset) if start.lsn >= (ledger.position.lsn or 0) else frozenset()
         work = self._transactions.begin(self._lessons)
         if errand:

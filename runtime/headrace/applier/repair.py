@@ -1,9 +1,9 @@
 """`conflicts repair`: brings over the rows that open records name, as the source has them now."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 
 from headrace.applier.compose import Sql, all_of, compose
-from headrace.applier.errands import Errand
+from headrace.applier.errands import Await, Errand
 from headrace.applier.plans import Plan
 from headrace.applier.stored import repair_key
 from headrace.applier.work import Bench
@@ -11,7 +11,6 @@ from headrace.spec.commands import Conflict, Resolved
 from headrace.spec.tables import TableName
 from headrace.stream.messages import Keys
 
-Await = Callable[[Errand], Iterator[None]]
 _Steps = Generator[None, None, str]
 """Waits, and returns what went wrong, if anything."""
 _BY_RESYNC = "use `headrace resync --table`"

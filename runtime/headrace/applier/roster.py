@@ -108,7 +108,10 @@ class Roster:
             return
         self._asked, self._asked_at = needs, time.monotonic()
         who = {"graph": self._config.graph, "target": self._config.target.name}
-        requests = [CopyRequest(**who, tables=it.tables, errand=it.id, keys=it.keys) for it in errands]
+        requests = [
+            CopyRequest(**who, tables=it.tables, errand=it.id, keys=it.keys, digests=bool(it.at_position))
+            for it in errands
+        ]
         if wanted or not ledger.position.has_catalog:
             everything = not ledger.position.has_catalog and self._config.target.initial_copy
             requests.append(

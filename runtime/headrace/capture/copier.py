@@ -2,7 +2,9 @@
 
 import hashlib
 import select
+import threading
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 
 import psycopg
 from psycopg import generators, pq, sql
@@ -17,7 +19,9 @@ from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import FormulaFailed
 from headrace.mapping.tables import Mappings
 from headrace.module.database import Database
+from headrace.module.digests import digest_rows
 from headrace.module.supervisor import Supervisor
+from headrace.policy.errors import HeadraceError
 from headrace.spec.report import CopyProgress
 from headrace.stream import messages, pgoutput
 from headrace.stream.messages import COPY_START, ROWS, TABLE_END, TABLE_START, CopyStart, Keys
@@ -35,6 +39,7 @@ class Copier:
         self._failures = failures
         self._supervisor = supervisor
         self._rows = 0
+        self._digested: list[CopyStart] = []
         self._pending: list[bytes] = []
 
     def send(self, snapshot: Snapshot, job: Job) -> None:
@@ -64,17 +69,36 @@ class Copier:
             self._pending.append(bytes([TABLE_END]) + key)
         self._framer.send_part(self._pending, ends=True)
 
+    def start_digests(self, snapshot: Snapshot, job: Job, held: ExitStack) -> None:
+        """Marks the snapshot's position, and digests its tables in the background. `held` keeps it open until then."""
+        mark = CopyStart(lsn=snapshot.lsn, tables={}, errand=job.errand)
+
+        def digest() -> None:
+            digests = {}
+            # A table with no digest is compared by a copy, which meets the error again and reports it.
+            with suppress(HeadraceError), held:
+                for name, it in snapshot.tables.items():
+                    if not it.facts.mapping:
+                        digests[name] = digest_rows(snapshot.database, it.sent_columns, _published_rows(it))
+            self._digested.append(mark.model_copy(update={"digests": digests}))
+
+        threading.Thread(target=digest, name="digests", daemon=True).start()
+        self._framer.send_part([messages.encode(COPY_START, mark)], ends=True)
+
+    def send_finished_digests(self) -> None:
+        while self._digested:
+            self._framer.send_part([messages.encode(COPY_START, self._digested.pop())], ends=True)
+
     def _query(self, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
-        table, member = published.table, published.member
-        bound = self._mappings.bind(table.relation(published.sent_columns))
-        conditions: list[sql.Composable] = [sql.SQL(member.row_filter if member and member.row_filter else "true")]
+        bound = self._mappings.bind(published.table.relation(published.sent_columns))
+        conditions: list[sql.Composable] = [_published_rows(published)]
         if "I" in published.facts.skipped_opcodes:
             conditions.append(sql.SQL("false"))
         if keys:
             conditions.append(_among(published, bound, keys))
         columns = sql.SQL(", ").join(sql.Identifier(column.name) for column in bound.source.columns)
-        query = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT")
-        return bound, query.format(columns, table.rows, sql.SQL(" AND ").join(conditions))
+        query = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT")
+        return bound, query.format(columns, sql.SQL(" AND ").join(conditions))
 
     def _add(self, bound: BoundMapping, block: bytes, count: int, start: CopyStart) -> None:
         head = bytes([ROWS]) + bound.source.oid.to_bytes(4)
@@ -89,7 +113,7 @@ class Copier:
                     # A later copy has another LSN and another order, so a row is known by its content.
                     digest = hashlib.sha256(self._failures.source_id.to_bytes(8) + to_copy_text([row])).hexdigest()
                     place = Place(start.gradely_id, seq, 0, f"row:{digest[:16]}")
-                    marker = self._failures.skip_or_stop(error, bound, "I", None, row, place)
+                    marker = self._failures.skip_or_stop(error, bound, "I", None, row, None if start.errand else place)
                     self._pending += [head + to_copy_text(mapped), marker]
                     mapped = []
             self._pending.append(head + to_copy_text(mapped))
@@ -97,6 +121,11 @@ class Copier:
         if sum(map(len, self._pending)) >= BURST_BYTES // 2:
             self._framer.send_part(self._pending, ends=False)
             self._pending = []
+
+
+def _published_rows(published: Published) -> sql.Composed:
+    row_filter = published.member and published.member.row_filter
+    return sql.SQL("{} WHERE {}").format(published.table.rows, sql.SQL(row_filter or "true"))
 
 
 def _among(published: Published, bound: BoundMapping, keys: Keys) -> sql.Composed:

@@ -9,6 +9,7 @@ from headrace.module.reporter import Reporter
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Judge, Ruling, advice
 from headrace.spec.handler import Action, Edge, ErrorType
+from headrace.spec.tables import TableName
 from headrace.stream import messages
 from headrace.stream.records import ErrorRecord, describe_vector
 from headrace.stream.rows import Row
@@ -32,52 +33,51 @@ class Failures:
         self._publish = publish
 
     def skip_or_stop(
-        self, error: FormulaFailed, bound: BoundMapping, opcode: str, old: Row | None, new: Row | None, place: Place
+        self,
+        error: FormulaFailed,
+        bound: BoundMapping,
+        opcode: str,
+        old: Row | None,
+        new: Row | None,
+        place: Place | None,
     ) -> bytes:
-        """Returns the marker that takes the vector's place in the stream."""
-        table, type = bound.source.table, ErrorType.TRANSFORMATION
-        ruling = Ruling(Action.CONTINUE, None)
+        """Returns the marker that takes the vector's place in the stream.
+
+        A row that a command reads has no place: the command reports it, and no handler hears of it.
+        """
+        table = bound.source.table
+        shape = bound.output._replace(table=table)
+        marker = messages.SkippedVector(
+            table=table,
+            opcode=opcode,
+            handler=None,
+            message=f"A capture formula failed on {table}: {str(error).rstrip('.')}.",
+            sql_state=error.sql_state,
+            vector=describe_vector(shape, old and bound.redact(old), new and bound.redact(new)),
+        )
+        if place:
+            marker.handler = self._rule(marker, bound.output.table, place)
+        return messages.encode(messages.SKIPPED, marker)
+
+    def _rule(self, failed: messages.SkippedVector, destination: TableName, place: Place) -> str | None:
+        """Records the vector, and returns the handler that skips it."""
+        type, ruling = ErrorType.TRANSFORMATION, Ruling(Action.CONTINUE, None)
         if place.name not in self._reporter.state.capture.skips:
-            ruling = self._judge.rule(Edge.CAPTURE_QUEUE, type, None, opcode, table)
+            ruling = self._judge.rule(Edge.CAPTURE_QUEUE, type, None, failed.opcode, failed.table)
         if ruling.handler:
             self._reporter.fired[ruling.handler] += 1
-        message = f"A capture formula failed on {table}: {str(error).rstrip('.')}."
-        shape = bound.output._replace(table=table)
-        vector = describe_vector(shape, old and bound.redact(old), new and bound.redact(new))
-        self._publish(
-            ErrorRecord(
-                self.source_id,
-                place.gradely_id,
-                place.seq,
-                place.xid,
-                bound.output.table,
-                opcode,
-                type,
-                None,
-                error.sql_state,
-                message,
-                ruling.handler,
-                ruling.action,
-                vector,
-            )
-        )
+        where = (self.source_id, place.gradely_id, place.seq, place.xid, destination)
+        what = (failed.opcode, type, None, failed.sql_state, failed.message)
+        self._publish(ErrorRecord(*where, *what, ruling.handler, ruling.action, failed.vector))
         if ruling.action != Action.CONTINUE:
             raise HeadraceError(
                 Edge.CAPTURE_QUEUE,
                 "FormulaFailed",
-                f"{message} {advice(ruling)}",
+                f"{failed.message} {advice(ruling)}",
                 type,
-                sql_state=error.sql_state,
-                table=str(table),
+                sql_state=failed.sql_state,
+                table=str(failed.table),
                 handler=ruling.handler,
                 vector=place.name,
-            ) from error
-        marker = messages.SkippedVector(
-            table=table,
-            opcode=opcode,
-            handler=ruling.handler,
-            message=message,
-            sql_state=error.sql_state,
-            vector=vector,
-        )
-        return messages.encode(messages.SKIPPED, marker)
+            )
+        return ruling.handler

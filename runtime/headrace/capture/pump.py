@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from headrace.capture.copier import Copier
@@ -100,6 +101,7 @@ class Pump:
             self._send_catalog(self.publisher.catalog)
         if time.monotonic() >= self._copy_not_before and (job := self.requests.next_job(self.publisher.catalog)):
             self._serve(job)
+        self.copier.send_finished_digests()
         urgent = self.stream.is_urgent or self.hurry.is_set()
         moved = self._lsn > self.writer.checkpoint.lsn
         if self.framer.is_quiet_for((0 if urgent else _IDLE_POSITION_SECONDS) if moved else _IDLE_FRAME_SECONDS):
@@ -133,12 +135,16 @@ class Pump:
         return self._send_catalog(self.resurvey())
 
     def _copy(self, job: Job) -> None:
-        with open_snapshot(self.server, self.publisher, job.tables, self._patience) as snapshot:
+        with ExitStack() as held:
+            snapshot = held.enter_context(open_snapshot(self.server, self.publisher, job.tables, self._patience))
             while self._lsn < snapshot.lsn or self.transformer.in_transaction:
                 self._step(stop_at=snapshot.lsn)
             self.framer.advance(snapshot.lsn)
             offset = self.writer.offset
-            self.copier.send(snapshot, job)
+            if job.digests:
+                self.copier.start_digests(snapshot, job, held.pop_all())
+            else:
+                self.copier.send(snapshot, job)
             self.requests.finish(job, list(snapshot.tables), offset)
             # The appliers have these tables' facts as of the snapshot, so they must hear of any change since.
             self._catalog = None

@@ -23,6 +23,7 @@ class Job(NamedTuple):
     tables: list[str]
     errand: str | None = None
     keys: Keys | None = None
+    digests: bool = False
 
 
 class Requests:
@@ -50,7 +51,7 @@ class Requests:
             if self._needs and not self._is_gathering():
                 return Job([name for name, facts in catalog.tables.items() if not facts.withheld and self._lacks(name)])
             for errand, request in self._errands.items():
-                return Job(request.tables or [], errand, request.keys)
+                return Job(request.tables or [], errand, request.keys, request.digests)
         return None
 
     def finish(self, job: Job, copied: list[str], offset: int) -> None:

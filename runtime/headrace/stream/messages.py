@@ -80,6 +80,14 @@ class CopyRequest(Model):
     errand: str | None = None
     """Marks a copy that serves one command, such as a repair, and that other appliers pass over."""
     keys: Keys | None = None
+    digests: bool = False
+    """Asks for no rows: an empty copy marks the position, and a later one brings the tables' digests as of it."""
+
+
+class Digest(Model):
+    columns: list[str]
+    rows: int
+    total: str
 
 
 class CopyStart(Model):
@@ -89,6 +97,7 @@ class CopyStart(Model):
     rows_estimated: int = 0
     errand: str | None = None
     refusal: str | None = None
+    digests: dict[str, Digest] | None = None
 
     @property
     def gradely_id(self) -> int:
