@@ -1,6 +1,7 @@
 """The Kafka cluster as one module sees it: its clients, and what their errors mean."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from headrace.spec.handler import Edge
 
 TIMEOUT_SECONDS = 5
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+_LEADERLESS = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 _FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 _REFUSED_LOGIN = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _TELLING = (*_REFUSED_LOGIN, KafkaError._RESOLVE)
@@ -80,8 +82,16 @@ class Kafka:
             consumer.close()
 
     def watermarks(self, consumer: Consumer, topic: str) -> tuple[int, int]:
-        with self.translating(topic):
-            found = consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=TIMEOUT_SECONDS)
+        deadline = time.monotonic() + 4 * TIMEOUT_SECONDS
+        while True:
+            try:
+                found = consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=TIMEOUT_SECONDS)
+                break
+            except KafkaException as error:
+                # A new topic is described before its broker leads it. That is no outage, so no handler hears of it.
+                if error.args[0].code() not in _LEADERLESS or time.monotonic() > deadline:
+                    raise self.failure(error.args[0], topic) from error
+                time.sleep(0.1)
         if found is None:
             raise self.failure(KafkaError(KafkaError._TIMED_OUT), topic)
         return found
