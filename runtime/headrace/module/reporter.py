@@ -13,6 +13,7 @@ from headrace.spec.report import CopyProgress, ErrorReport, Figures, ModuleState
 log = structlog.get_logger()
 
 _MOST_TABLES_NAMED = 40
+_READ_BACK_SECONDS = 30
 _WAL_STEP = 16 * 2**20
 
 
@@ -32,6 +33,7 @@ class Reporter:
         """When the oldest change not yet passed on was committed; None if there is none."""
         self.is_published = False
         self._saved = ""
+        self._read_back_at = time.monotonic()
         self._sampled = (time.monotonic(), 0)
         self._saving = threading.Lock()
         self._changed = threading.Event()
@@ -89,6 +91,9 @@ class Reporter:
     def _write(self) -> bool:
         text = self.state.model_dump_json(exclude_none=True)
         try:
+            # A predecessor's last write may land after ours, and an idle module would never write again.
+            if time.monotonic() - self._read_back_at > _READ_BACK_SECONDS:
+                self._saved, self._read_back_at = self._store.published() or "", time.monotonic()
             if text != self._saved:
                 self._store.save(text)
         except OSError as error:

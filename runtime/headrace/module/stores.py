@@ -20,6 +20,9 @@ class Store(Protocol):
 
     def save(self, text: str) -> None: ...
 
+    def published(self) -> str | None:
+        """What others see now."""
+
 
 class FileStore:
     figure_interval = 1.0
@@ -34,6 +37,9 @@ class FileStore:
         with tempfile.NamedTemporaryFile("w", dir=self._path.parent, delete=False) as draft:
             draft.write(text)
         os.replace(draft.name, self._path)
+
+    def published(self) -> str | None:
+        return self.load()
 
 
 class ConfigMapStore:
@@ -53,7 +59,11 @@ class ConfigMapStore:
         self._copy = FileStore(Path(tempfile.gettempdir()) / _KEY)
 
     def load(self) -> str | None:
-        return self._copy.load() or json.loads(self._call("GET", None)).get("data", {}).get(_KEY)
+        return self._copy.load() or self.published()
+
+    def published(self) -> str | None:
+        text: str | None = json.loads(self._call("GET", None)).get("data", {}).get(_KEY)
+        return text
 
     def save(self, text: str) -> None:
         self._copy.save(text)
