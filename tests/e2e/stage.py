@@ -1,6 +1,7 @@
 """Graphs on real pods, each with databases of its own. Those of one stage start together, to share the wait."""
 
 import json
+import re
 import uuid
 
 from headrace_lab import current_lab, wait_until
@@ -122,7 +123,7 @@ class Graph:
     def printed(self):
         """The graph's row in `kubectl get replicationgraphs`, by heading."""
         headings, row = self.space("get", "replicationgraphs", self.name).splitlines()
-        starts = [headings.index(heading) for heading in headings.split()]
+        starts = [heading.start() for heading in re.finditer(r"\S+", headings)]
         cells = (row[start:end].strip() for start, end in zip(starts, [*starts[1:], None], strict=True))
         return dict(zip(headings.split(), cells, strict=True))
 
