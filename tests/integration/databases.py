@@ -84,4 +84,4 @@ class Database:
 def _rows(cursor):
     while cursor.nextset():
         pass
-    return cursor.fetchall() if cursor.description else None
+    return cursor.fetchall() if cursor.description is not None else None
