@@ -9,7 +9,7 @@ from headrace.applier.plans import Payload, Plan, Route
 from headrace.policy.continuity import Commit
 from headrace.stream.messages import SkippedVector
 
-BATCH_BYTES = 4 * 2**20
+BATCH_BYTES = 8 * 2**20
 """How much of the stream goes into one chunk."""
 
 

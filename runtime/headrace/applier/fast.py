@@ -6,7 +6,7 @@ from typing import Any
 from headrace.applier import sets
 from headrace.applier.careful import CarefulPath
 from headrace.applier.chunks import Chunk, Truncation
-from headrace.applier.folding import NeedsOrder, fold
+from headrace.applier.folding import NeedsOrder, fold, in_key_order
 from headrace.applier.loop import truncate_statement
 from headrace.applier.plans import Payload, Plan
 from headrace.applier.rules import Touches
@@ -58,6 +58,7 @@ def _apply_run(wire: Wire, careful: CarefulPath, steps: list[Any], payloads: lis
 
 def _write_sets(wire: Wire, plan: Plan, group: list[Payload], touches: Touches) -> list[Payload]:
     """Returns the vectors from the first piece on that needs its order kept."""
+    group = in_key_order(plan, group)
     first = group[0]
     width = len(first) if isinstance(first, bytes) else sum(len(value) + 5 for value in first[2] or ()) + 8
     size = len(group) if plan.matches_whole_row else max(1, _PIECE_BYTES // width)

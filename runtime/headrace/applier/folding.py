@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from headrace.applier.plans import Change, Payload, Plan, take_all_apart
+from headrace.applier.plans import PLAIN_TYPES, Change, Payload, Plan, take_all_apart
+from headrace.stream import pgoutput
 from headrace.stream.pgoutput import DELETE, INSERT
 from headrace.stream.rows import UNCHANGED, Row
 
@@ -27,6 +28,22 @@ class Folded:
     deletes: list[Row] = field(default_factory=list)
     superseded: list[Row] = field(default_factory=list)
     """Versions that are never written, and must still be fit to be."""
+
+
+def in_key_order(plan: Plan, payloads: list[Any]) -> list[Payload]:
+    """Sorted by key where rows are independent of each other, so that the target visits each page once.
+
+    The sort is stable, so the changes of one row keep their order, and come together to be folded.
+    """
+    leading = plan.columns[0] if plan.key_index and 0 in plan.key else None
+    if not leading or leading.type_oid not in PLAIN_TYPES or plan.other_unique_indexes:
+        return payloads
+    sent = plan.source.columns[0]
+    if plan.bound.origin(leading.name) != sent.name or sent.type_oid != leading.type_oid:
+        return payloads
+    if set(map(type, payloads)) != {bytes} or set(map(itemgetter(0), payloads)) == {INSERT}:
+        return payloads
+    return pgoutput.sorted_by_first_value(payloads)
 
 
 def fold(plan: Plan, payloads: list[Payload]) -> Folded:

@@ -4,7 +4,9 @@ The walsender makes one send for each message. While we stay away from a full so
 costs both sides far less than waking for each.
 """
 
+import os
 import select
+import socket
 import struct
 import threading
 import time
@@ -19,6 +21,11 @@ from headrace.stream.pgoutput import POSTGRES_EPOCH, format_lsn
 
 BURST_BYTES = 512 * 1024
 _PAUSE_SECONDS = 0.004
+_BUSY_PAUSE_SECONDS = 0.025
+_BUSY_BYTES_PER_SECOND = 4e6
+_LEAST_WINDOW_BYTES = 64 * 1024
+_LINK_BYTES_PER_SECOND = 200e6
+_ROUND_TRIP = struct.Struct("68xI")
 _DATA = ord("w")
 _DATA_HEADER = 25
 _KEEPALIVE = struct.Struct(">xQq?")
@@ -40,7 +47,8 @@ class ReplicationStream:
         self._pgconn = connection.pgconn
         self._lock = threading.Lock()
         self._skipping = False
-        self._quiet_until = 0.0
+        self._quiet_until = self._caught_up_at = 0.0
+        self._bytes_since = 0
         self._poller = select.poll()
         self._poller.register(self._pgconn.socket, select.POLLIN)
         connection.add_notice_handler(self._notice)
@@ -52,6 +60,7 @@ class ReplicationStream:
             sql.Identifier(slot), sql.SQL(format_lsn(0)), sql.SQL(names.replace("'", "''"))
         )
         self._connection.execute(statement)
+        _bound_receive_window(self._pgconn.socket)
 
     def read(self, seconds: float) -> list[bytes]:
         """The messages that have come, waiting up to `seconds` for the first."""
@@ -63,8 +72,15 @@ class ReplicationStream:
                 return []
             messages, full = self._drain()
         self._connection.turns += 1
-        self._quiet_until = 0 if full else time.monotonic() + _PAUSE_SECONDS
+        if not full:
+            self._rest()
         return messages
+
+    def _rest(self) -> None:
+        now = time.monotonic()
+        is_busy = self._bytes_since > _BUSY_BYTES_PER_SECOND * (now - self._caught_up_at)
+        self._quiet_until = now + (_BUSY_PAUSE_SECONDS if is_busy else _PAUSE_SECONDS)
+        self._caught_up_at, self._bytes_since = now, 0
 
     def send_status(self, ask_reply: bool = False) -> None:
         now = int((time.time() - POSTGRES_EPOCH) * 1e6)
@@ -88,11 +104,12 @@ class ReplicationStream:
                         self._keepalive(data)
                 elif size < 0:
                     raise self._ending()
-                elif starved and not self._poller.poll(0):
+                elif starved and (messages or not self._poller.poll(0)):
                     break
                 else:
                     self._pgconn.consume_input()
                     starved = True
+        self._bytes_since += BURST_BYTES - room
         if self._skipping:
             raise PublicationUnseen
         return messages, room <= 0
@@ -112,6 +129,16 @@ class ReplicationStream:
     def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
         # PostgreSQL 18 only warns of a missing publication, and then leaves its changes out.
         self._skipping = self._skipping or notice.sqlstate == "55000"
+
+
+def _bound_receive_window(descriptor: int) -> None:
+    """Small enough to fill during a pause, and still large enough to keep a distant link busy."""
+    with socket.socket(fileno=os.dup(descriptor)) as link:
+        if link.family != socket.AF_UNIX:
+            (microseconds,) = _ROUND_TRIP.unpack_from(link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104))
+            window = max(_LEAST_WINDOW_BYTES, int(_LINK_BYTES_PER_SECOND * microseconds / 1e6))
+            if window < 2**20:
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """PostgreSQL's logical replication messages, protocol version 1, with values as text."""
 
 import struct
+from typing import Any
 
 from headrace.policy.continuity import Commit
 from headrace.spec.tables import TableName
@@ -8,7 +9,7 @@ from headrace.stream.rows import NULL, UNCHANGED, Column, Relation, Row
 
 BEGIN, COMMIT, RELATION, INSERT, UPDATE, DELETE, TRUNCATE = b"BCRIUDT"
 POSTGRES_EPOCH = 946_684_800
-_TEXT, _NULL = b"tn"
+_NEW, _TEXT, _NULL = b"Ntn"
 _FULL = ord("f")
 _BEGIN = struct.Struct(">xQqI")
 _COLUMN_TYPE = struct.Struct(">Ii")
@@ -74,6 +75,18 @@ def decode_change(message: bytes) -> tuple[Row | None, Row | None]:
             return (row, None) if message[0] == DELETE else (old, row)
         old, row = row, []
         at += 3
+
+
+def sorted_by_first_value(changes: list[bytes]) -> list[Any]:
+    """By the length and then the text of each change's first value, which puts whole numbers in order.
+
+    They are returned as they came if an update has an old row, and so may change that value.
+    """
+    if any(change[5] != _NEW and change[0] == UPDATE for change in changes):
+        return changes
+    if {change[8] for change in changes} != {_TEXT}:
+        return changes
+    return sorted(changes, key=lambda change: change[9 : 13 + change[12]])
 
 
 def fill_unchanged(relation: Relation, old: Row, new: Row) -> Row:
