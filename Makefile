@@ -31,7 +31,7 @@ unit: setup ## Run the unit tests
 	$(BIN)/pytest tests/unit $(ARGS)
 
 integration: ## Run the tests that need PostgreSQL and Kafka
-	hack/lab --no-fsync -- pytest tests/integration --numprocesses $(WORKERS) $(ARGS)
+	hack/lab --no-fsync -- pytest tests/integration --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
 
 control: ## Run the tests that need only a Kubernetes control plane
 	hack/lab --api --no-servers -- pytest tests/control $(ARGS)

@@ -1,6 +1,6 @@
 import pytest
-from headrace_lab import current_lab
 
+from headrace_lab import current_lab
 from tests.integration.pipeline import Pipeline
 
 

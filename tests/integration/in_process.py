@@ -92,9 +92,9 @@ def apply_script(folder: Path, uri, handlers, script):
     resources = [ErrorHandler.model_validate(manifests.handler(f"h{at}", **it)) for at, it in enumerate(handlers)]
     config = module_configs(ReplicationGraph.model_validate(graph), resources)["applier/copy"]
     supervisor = Supervisor(config, Reporter(FileStore(folder / "state"), "", ""), Edge.APPLIER_TARGET, None)
-    with Target(config, folder).writing() as bench, suppress(Drained):
-        nowhere, errands = SimpleNamespace(send=lambda *_, **__: None, flush=lambda: None), Errands()
-        feed = Feed(script, bench.ledger, config.graph, lambda: None, None)
-        roster = Roster(config, bench, supervisor, errands, nowhere.send)
-        recorder = Recorder(config, bench.ledger, bench.conflicts, nowhere, 2**20)
-        Session(config, supervisor, bench, feed, roster, recorder, errands).run()
+    with Target(config, folder).writing() as kit, suppress(Drained):
+        nowhere, errands = SimpleNamespace(send=lambda *_, **__: None, flush=lambda: None, poll=lambda: None), Errands()
+        feed = Feed(script, kit.ledger, config.graph, lambda: None, None)
+        roster = Roster(config, kit, supervisor, errands, nowhere.send)
+        recorder = Recorder(config, kit.ledger, kit.conflicts, nowhere, 2**20)
+        Session(config, supervisor, kit, feed, roster, recorder, errands).run()

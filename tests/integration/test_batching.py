@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from headrace.policy.errors import HeadraceError
+from headrace.rows import NULL, Column, Relation
 from headrace.spec.tables import TableName
 from headrace.stream import pgoutput
-from headrace.stream.rows import NULL, Column, Relation
 from tests.integration.databases import Database
 from tests.integration.in_process import Script, apply_script, lsn_of
 from tests.integration.model import COLUMNS, CONSTRAINTS, Model, Vector

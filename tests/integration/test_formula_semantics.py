@@ -11,7 +11,7 @@ from psycopg import sql
 from headrace.mapping.errors import FormulaFailed
 from headrace.mapping.formula.compiler import compile_formula
 from headrace.mapping.formula.syntax import parse
-from headrace.stream.rows import NULL, Column
+from headrace.rows import NULL, Column
 
 VALUES = {
     "int8": ["0", "1", "-2", "7", "-15"],

@@ -16,7 +16,7 @@ from headrace.mapping.errors import FormulaFailed, InvalidFormula
 from headrace.mapping.formula.compiler import compile_formula
 from headrace.mapping.formula.functions import ARITIES
 from headrace.mapping.formula.syntax import MAX_DEPTH, parse
-from headrace.stream.rows import NULL, UNCHANGED, Column
+from headrace.rows import NULL, UNCHANGED, Column
 
 BOOL, BYTEA, INT, TEXT, FLOAT, DATE, STAMP, STAMPTZ, NUMERIC = 16, 17, 20, 25, 701, 1082, 1114, 1184, 1700
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)

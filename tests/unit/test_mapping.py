@@ -5,9 +5,9 @@ import pytest
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
+from headrace.rows import NULL, UNCHANGED, Column, Relation
 from headrace.spec.mappings import TableMapping
 from headrace.spec.tables import TableName
-from headrace.stream.rows import NULL, UNCHANGED, Column, Relation
 
 ORDERS = TableName("public", "orders")
 COLUMNS = (

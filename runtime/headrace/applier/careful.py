@@ -17,8 +17,8 @@ from headrace.applier.plans import Payload, Plan, Route, take_all_apart
 from headrace.applier.rules import Key, Rule, to_key
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.database import Database
+from headrace.rows import UNCHANGED, to_array_text
 from headrace.stream.pgoutput import DELETE, INSERT
-from headrace.stream.rows import UNCHANGED, to_array_text
 
 _MOST_OPERATIONS_KEPT = 200
 EVERY_TRY = -1
@@ -127,9 +127,8 @@ class CarefulPath:
             failure = failures.bad_formula(report[0], "a formula's result is not of its column's type", report[3])
         else:
             step = chunk.steps[at]
-            indexes = step.table.indexes if isinstance(step, Plan) else []
             sql_state, constraint, column, detail = report
-            primary = any(it.primary and it.name == constraint for it in indexes)
+            primary = isinstance(step, Plan) and constraint in step.table.primary_keys
             failure = failures.refused(sql_state, constraint, column, detail, primary)
         outcome.failures.append(Failed(at, attempt, event == loop.BLAMED, failure))
 

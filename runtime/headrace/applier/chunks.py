@@ -1,16 +1,21 @@
 """A run of vectors that is applied in one go: whole transactions, or a part of one large unit."""
 
+from bisect import bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.applier.failures import Failure
 from headrace.applier.plans import Payload, Plan, Route
 from headrace.policy.continuity import Commit
 from headrace.stream.messages import SkippedVector
+from headrace.stream.pgoutput import decode_begin
 
 BATCH_BYTES = 8 * 2**20
 """How much of the stream goes into one chunk."""
+
+_commit_of = lru_cache(maxsize=1)(decode_begin)
 
 
 class Truncation(NamedTuple):
@@ -37,6 +42,16 @@ class Chunk:
     vectors_before: int = 0
     is_plain: bool = True
     """Every step is a Plan or None."""
+
+    def transaction_of(self, at: int) -> int:
+        return max(0, bisect_right(self.starts, at) - 1)
+
+    def place(self, at: int) -> tuple[Commit, int]:
+        """The vector's transaction, and its number there."""
+        if self.unit:
+            return self.unit, self.vectors_before + at + 1
+        transaction = self.transaction_of(at)
+        return _commit_of(self.begins[transaction]), at - self.starts[transaction] + 1
 
     def before(self, transaction: int) -> "Chunk":
         end = self.starts[transaction]

@@ -8,11 +8,11 @@ from typing import Any
 from headrace.applier.checks import server_findings
 from headrace.applier.errands import Errand, Errands
 from headrace.applier.fit import MENDED_BY_DDL, table_findings
+from headrace.applier.kit import Kit
 from headrace.applier.repair import repair
 from headrace.applier.sequences import set_sequences
 from headrace.applier.target import Target
 from headrace.applier.verifying import verify
-from headrace.applier.work import Bench
 from headrace.module.commands import Command, Refused
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
@@ -60,28 +60,28 @@ class ApplierCommands:
 
     def _check(self, body: Body) -> Iterator[Finding]:
         try:
-            with self._target.reading() as bench:
-                yield from server_findings(bench.ledger)
-                yield from table_findings(bench, _shapes(body))
+            with self._target.reading() as kit:
+                yield from server_findings(kit.ledger)
+                yield from table_findings(kit, _shapes(body))
         except HeadraceError as error:
             yield problem(error.reason, error.message)
 
     def _schema(self, body: Body) -> Iterator[Body]:
-        with self._target.reading() as bench:
-            yield from ({"sql": it.cure} for it in table_findings(bench, _shapes(body)) if it.reason in MENDED_BY_DDL)
+        with self._target.reading() as kit:
+            yield from ({"sql": it.cure} for it in table_findings(kit, _shapes(body)) if it.reason in MENDED_BY_DDL)
 
     def _resync(self, body: Body) -> Iterator[Done]:
         request, kafka, topic = Tables.model_validate(body), self._target.kafka(), self._target.config.names.topic
         topics = Topics(kafka)
         topics.await_creation([topic], seconds=15)
-        with self._supervisor.between_sessions(), self._editing() as bench, kafka.consumer() as consumer:
-            names, position = _chosen(bench, request), bench.ledger.position
+        with self._supervisor.between_sessions(), self._editing() as kit, kafka.consumer() as consumer:
+            names, position = _chosen(kit, request), kit.ledger.position
             topic_id, end = topics.ids([topic])[0], FrameReader(kafka, consumer, topic).watermarks()[1]
             if not request.tables:
-                bench.ledger.move_to_topic(topic_id)
+                kit.ledger.move_to_topic(topic_id)
                 position.offset, position.lsn = end, None
             for name in names:
-                bench.ledger.edit(name).require("requested", after=end if topic_id == position.topic_id else 0)
+                kit.ledger.edit(name).require("requested", after=end if topic_id == position.topic_id else 0)
             position.unfinished_resyncs = 0
             self._supervisor.lift_abort()
             self._supervisor.reporter.set_out_of_sync([f"{name} waits for its resync." for name in names])
@@ -91,67 +91,70 @@ class ApplierCommands:
         yield Done(message=f"Target {self._name} resyncs {len(names)} table{'s' * (len(names) != 1)}.")
 
     def _skip(self, _: Body) -> Iterator[Done]:
-        with self._supervisor.skipping() as error, self._editing() as bench:
-            bench.ledger.position.manual_skips.append(str(error.vector))
+        with self._supervisor.skipping() as error, self._editing() as kit:
+            kit.ledger.position.manual_skips.append(str(error.vector))
         yield Done(
             message=f"Target {self._name} records and skips vector {error.vector} of {error.table}, and goes on."
         )
 
     def _list(self, body: Body) -> Iterator[Conflict]:
-        with self._target.reading() as bench:
-            yield from bench.conflicts.page(ConflictPage.model_validate(body)) if bench.ledger.exists() else ()
+        page = ConflictPage.model_validate(body)
+        with self._target.reading() as kit:
+            # Most records may be resolved, and then one pass over both keys beats a look-up for each.
+            kit.database.execute("SELECT set_config('enable_nestloop', %s, false)", [str(bool(page.ids))])
+            yield from kit.conflicts.page(page) if kit.ledger.exists() else ()
 
     def _repair(self, body: Body) -> Iterator[Resolved | None]:
         request = Resolve.model_validate(body)
-        with self._target.reading() as bench:
-            if request.dry_run or not bench.ledger.exists():
-                yield from _counted(bench, request)
+        with self._target.reading() as kit:
+            if request.dry_run or not kit.ledger.exists():
+                yield from _counted(kit, request)
             else:
                 self._require_running()
-                yield from repair(bench, bench.conflicts.by_filter(request), self._await)
+                yield from repair(kit, kit.conflicts.by_filter(request), self._await)
         self._supervisor.reporter.save()
 
     def _discard(self, body: Body) -> Iterator[Resolved]:
         request = Resolve.model_validate(body)
-        with self._target.reading() as bench:
-            counted = list(_counted(bench, request))
+        with self._target.reading() as kit:
+            counted = list(_counted(kit, request))
         if not request.dry_run:
-            with self._supervisor.between_sessions(), self._editing() as bench:
-                bench.conflicts.close(bench.conflicts.by_filter(request), "discarded")
+            with self._supervisor.between_sessions(), self._editing() as kit:
+                kit.conflicts.close(kit.conflicts.by_filter(request), "discarded")
                 # Discarding all of a table's records also forgives the skips whose records are gone or were never kept.
                 if not (request.ids or request.error_codes or request.opcodes or request.since):
                     tables = set(map(TableName.parse, request.tables))
-                    for name, state in bench.ledger.tables.items():
+                    for name, state in kit.ledger.tables.items():
                         if not tables or state.destination in tables:
-                            bench.conflicts.close_table(name, "discarded")
-                bench.report_tables(self._supervisor.reporter)
+                            kit.conflicts.close_table(name, "discarded")
+                kit.report_tables(self._supervisor.reporter)
         yield from counted
 
     def _verify(self, body: Body) -> Iterator[Verified | None]:
         request = Verify.model_validate(body)
         self._require_running()
-        with self._target.reading() as bench:
-            yield from verify(bench, _chosen(bench, request), request.repair, self._await)
+        with self._target.reading() as kit:
+            yield from verify(kit, _chosen(kit, request), request.repair, self._await)
         self._supervisor.reporter.save()
 
     def _catch_up(self, body: Body) -> Iterator[Done | None]:
-        with self._target.reading() as bench:
-            while (bench.ledger.position.lsn or 0) <= body["lsn"] or self._state == State.COPYING:
+        with self._target.reading() as kit:
+            while (kit.ledger.position.lsn or 0) <= body["lsn"] or self._state == State.COPYING:
                 self._require_running()
                 yield None
                 time.sleep(0.1)
-                if bench.ledger.exists():
-                    bench.ledger.load()
+                if kit.ledger.exists():
+                    kit.ledger.load()
             # The applier's own commits do not wait for the disk; this one does, and so for all before it.
-            with bench.database.transaction():
-                bench.database.execute("SET LOCAL synchronous_commit = on")
-                bench.database.execute("SELECT pg_logical_emit_message(true, 'headrace', 'caught up')")
+            with kit.database.transaction():
+                kit.database.execute("SET LOCAL synchronous_commit = on")
+                kit.database.execute("SELECT pg_logical_emit_message(true, 'headrace', 'caught up')")
         yield Done(message=f"Target {self._name} has all that the source had committed.")
 
     def _set_sequences(self, body: Body) -> Iterator[Done]:
-        with self._target.reading() as bench:
-            bench.database.execute("SET synchronous_commit = on")
-            yield from (Done(message=it) for it in set_sequences(bench, body["sequences"]))
+        with self._target.reading() as kit:
+            kit.database.execute("SET synchronous_commit = on")
+            yield from (Done(message=it) for it in set_sequences(kit, body["sequences"]))
 
     @property
     def _state(self) -> State:
@@ -171,25 +174,25 @@ class ApplierCommands:
             self._errands.finish(errand)
 
     @contextmanager
-    def _editing(self) -> Iterator[Bench]:
-        with self._target.writing() as bench, bench.database.transaction():
-            bench.database.execute("SET LOCAL synchronous_commit = on")
-            yield bench
-            bench.ledger.save()
+    def _editing(self) -> Iterator[Kit]:
+        with self._target.writing() as kit, kit.database.transaction():
+            kit.database.execute("SET LOCAL synchronous_commit = on")
+            yield kit
+            kit.ledger.save()
 
 
 def _shapes(body: Body) -> list[Shape]:
     return [Shape.model_validate(it) for it in body.get("shapes", [])]
 
 
-def _chosen(bench: Bench, request: Tables) -> list[str]:
-    present = [name for name, it in bench.ledger.tables.items() if not it.gone]
+def _chosen(kit: Kit, request: Tables) -> list[str]:
+    present = [name for name, it in kit.ledger.tables.items() if not it.gone]
     names = [str(TableName.parse(it)) for it in request.tables]
     for name in set(names).difference(present):
         raise Refused(f"{name} is not replicated to this target; name a table of the source.")
     return names or present
 
 
-def _counted(bench: Bench, request: Resolve) -> Iterator[Resolved]:
-    counts = bench.conflicts.count_open(bench.conflicts.by_filter(request)) if bench.ledger.exists() else {}
+def _counted(kit: Kit, request: Resolve) -> Iterator[Resolved]:
+    counts = kit.conflicts.count_open(kit.conflicts.by_filter(request)) if kit.ledger.exists() else {}
     return (Resolved(table=name, records=count) for name, count in counts.items())

@@ -7,7 +7,7 @@ import psycopg
 from psycopg import sql
 
 from headrace.module.database import Database
-from headrace.stream.rows import to_array_text
+from headrace.rows import to_array_text
 
 Sql = sql.Composable
 

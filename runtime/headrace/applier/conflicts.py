@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from psycopg import RawCursor, sql
-from pydantic_core import to_json
 
-from headrace.applier.compose import Sql, all_of, commas, compose, run_on_columns, unnested
+from headrace.applier.compose import Sql, all_of, commas, compose, unnested
 from headrace.applier.ledger import PROCESS_ID, Ledger
+from headrace.applier.wire import Wire
 from headrace.policy.classify import error_code
+from headrace.rows import Row
 from headrace.spec.commands import Conflict, ConflictFilter, ConflictPage
 from headrace.spec.tables import TableName
 from headrace.stream.records import ErrorRecord
@@ -25,20 +26,11 @@ class Conflicts:
         self._records = ledger.own("$CONFLICT_RESOLUTION_TX$")
         self._resolutions = ledger.own("conflict_resolutions")
 
-    def write(self, records: Sequence[ErrorRecord]) -> None:
+    def write(self, wire: Wire, rows: list[Row]) -> None:
         """A vector that fails again takes the place of its earlier record, and is open again."""
-        if again := [
-            f"{it.gradely_id}:{it.seq}" for it in records if it.gradely_id == self._ledger.position.aborted_at
-        ]:
-            self._database.execute(compose("DELETE FROM {} c WHERE {}", self._resolutions, self.by_ids(again)))
-        rows = (
-            (
-                *(b"%d" % number for number in (it.gradely_id, it.seq % 2**31, it.xid)),
-                *map(str.encode, (*it.table, it.opcode, error_code(it.type, it.subtype), it.message, it.action[0])),
-                to_json(it.vector),
-            )
-            for it in records
-        )
+        aborted = b"%d" % (self._ledger.position.aborted_at or 0)
+        if again := [f"{int(row[0])}:{int(row[1])}" for row in rows if row[0] == aborted]:
+            wire.run(compose("DELETE FROM {} c WHERE {}", self._resolutions, self.by_ids(again)).as_bytes())
         details = ["transaction_id", "table_schema", "table_name", "opcode", "error_code", "error_message"]
         details += ["error_handle_action", "vector_data", "process_id", "created_at"]
         statement = compose(
@@ -54,7 +46,7 @@ class Conflicts:
             process=str(PROCESS_ID),
             rows=unnested(10),
         )
-        run_on_columns(self._database, statement.as_bytes(), zip(*rows, strict=True))
+        wire.run(statement.as_bytes(), zip(*rows, strict=True))
 
     def purge(self) -> None:
         for table in (self._records, self._resolutions):
@@ -163,6 +155,12 @@ class Conflicts:
     def _resolution(self) -> Sql:
         same = "(r.source_id, r.gradely_id, r.change_vector_seq) = (c.source_id, c.gradely_id, c.change_vector_seq)"
         return compose("SELECT FROM {} r WHERE {}", self._resolutions, sql.SQL(same))
+
+
+def conflict_row(record: ErrorRecord, vector: bytes) -> Row:
+    code = error_code(record.type, record.subtype)
+    fields = (record.gradely_id, record.seq % 2**31, record.xid, *record.table, record.opcode, code, record.message)
+    return [*map(str.encode, map(str, fields)), record.action[0].encode(), vector]
 
 
 def _parse_id(text: str) -> tuple[int, int]:

@@ -20,13 +20,13 @@ from headrace.mapping.tables import Mappings
 from headrace.policy.classify import is_data_error
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
+from headrace.rows import Column, Relation, Row, from_copy_text, to_copy_text
 from headrace.spec.commands import Verified
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.report import CopyProgress
 from headrace.stream import pgoutput
 from headrace.stream.messages import ROWS, SKIPPED, TABLE_END, TABLE_START, CopyStart, SkippedVector
 from headrace.stream.pgoutput import INSERT, RELATION
-from headrace.stream.rows import Column, Relation, Row, from_copy_text, to_copy_text
 
 _UNMAPPED = Mappings([], lambda name, key: b"")
 
@@ -42,7 +42,7 @@ class Copying:
     ) -> None:
         """`names` are the tables of the copy that this applier takes."""
         self._work = work
-        self._bench = work.bench
+        self._kit = work.kit
         self._start = start
         self._names = names
         self._errand = errand
@@ -75,29 +75,29 @@ class Copying:
 
     def finish(self) -> None:
         """Rows that went in unparsed touched keys that we never saw, so their tables are checked whole."""
-        database = self._bench.database
+        database = self._kit.database
         for plan in self._unchecked:
             if not all(rule.holds_throughout(database, plan.table.rows) for rule in plan.rules if rule.on_new_rows):
                 self._work.lessons.needs_care = True
                 raise Again
 
     def _begin_table(self, relation: Relation) -> None:
-        name, bench = str(relation.table), self._bench
-        state = bench.ledger.edit(name)
+        name, kit = str(relation.table), self._kit
+        state = kit.ledger.edit(name)
         if not self._errand:
             state.facts = self._start.tables[name]
-        self._route = route = bench.router.route(relation, self._names)
+        self._route = route = kit.router.route(relation, self._names)
         self._staging, self._vectors_before_table = None, self._vectors
         if not isinstance(route, Plan):
             return
         if not state.joined:
             state.had_own_rows = bool(
-                bench.database.execute(compose("SELECT FROM {} LIMIT 1", route.table.rows)).rowcount
+                kit.database.execute(compose("SELECT FROM {} LIMIT 1", route.table.rows)).rowcount
             )
         if self._errand or (state.need != "copy" and (state.joined or state.had_own_rows)):
-            self._staging = Staging(bench.database, route)
+            self._staging = Staging(kit.database, route)
         if not self._errand:
-            bench.conflicts.close_table(name, "resynced")
+            kit.conflicts.close_table(name, "resynced")
 
     def _flush(self, route: Route) -> None:
         blocks, self._blocks = self._blocks, []
@@ -124,10 +124,10 @@ class Copying:
 
     def _copy_unparsed(self, plan: Plan, blocks: list[bytes], count: int) -> bool:
         work = self._work
-        if work.lessons.needs_care or self._bench.caution or not plan.written or len(plan.written) < len(plan.columns):
+        if work.lessons.needs_care or self._kit.caution or not plan.written or len(plan.written) < len(plan.columns):
             return False
-        if self._bench.sieve.is_wary or not work.attempt(
-            lambda: copy_in(self._bench.database, plan.copy_statement, blocks)
+        if self._kit.sieve.is_wary or not work.attempt(
+            lambda: copy_in(self._kit.database, plan.copy_statement, blocks)
         ):
             return False
         self._unchecked.add(plan)
@@ -157,7 +157,7 @@ class Copying:
 
     def _end_table(self, route: Route) -> None:
         name = str(route.source.table)
-        state = self._bench.ledger.edit(name)
+        state = self._kit.ledger.edit(name)
         if route.failure and self._errand:
             self._errand.problem = f"{route.destination}: {route.failure.summary}"
         elif route.failure and self._vectors == self._vectors_before_table:
@@ -171,10 +171,10 @@ class Copying:
         self._route, self._tables = None, self._tables + 1
 
     def _reconcile(self, plan: Plan, staging: Staging) -> None:
-        name, errand, bench = str(plan.source.table), self._errand, self._bench
-        state = bench.ledger.edit(name)
+        name, errand, kit = str(plan.source.table), self._errand, self._kit
+        state = kit.ledger.edit(name)
         skipped = state.facts.skipped_opcodes + "".join(map(chr, plan.skipped))
-        keeps_rows = state.facts.insert_only or "D" in skipped or "I" in skipped or bench.ledger.is_shared(name)
+        keeps_rows = state.facts.insert_only or "D" in skipped or "I" in skipped or kit.ledger.is_shared(name)
         removes = not keeps_rows and (bool(errand) or state.need == "requested" or not state.had_own_rows)
         if errand and errand.keys and (key := repair_key(plan)):
             rows = (row for it in errand.records for row in mapped_rows(plan, it.vector, key[1]))
@@ -186,21 +186,21 @@ class Copying:
         if differences and (not errand or errand.mends):
             self._mend(plan, staging)
         if errand and errand.records:
-            bench.conflicts.close(bench.conflicts.by_ids([it.id for it in errand.records]), errand.resolution)
+            kit.conflicts.close(kit.conflicts.by_ids([it.id for it in errand.records]), errand.resolution)
         elif errand and (errand.mends or not differences):
-            bench.conflicts.close_table(name, errand.resolution if differences else "verified")
+            kit.conflicts.close_table(name, errand.resolution if differences else "verified")
         elif not errand and not removes and state.need == "gap":
             state.stale = "its resync after a gap was not allowed to remove rows"
         if removes and not (errand and (errand.records or not errand.mends)):
             state.had_own_rows = False
 
     def _report(self, errand: Errand, plan: Plan, staging: Staging, differences: int) -> None:
-        conflicts, key = self._bench.conflicts, plan.compare_key or plan.written
+        conflicts, key = self._kit.conflicts, plan.compare_key or plan.written
         pages = conflicts.open_pages(conflicts.by_source(str(plan.source.table))) if differences else ()
         known = ([row for it in page for row in mapped_rows(plan, it.vector, key)] for page in pages)
         unexplained, sample = staging.explain(known) if differences else (0, [])
         if unexplained and not errand.mends:
-            self._bench.ledger.edit(str(plan.source.table)).stale = "`verify` found rows that no record explains"
+            self._kit.ledger.edit(str(plan.source.table)).stale = "`verify` found rows that no record explains"
         errand.results.append(
             Verified(
                 table=str(plan.destination),
@@ -213,7 +213,7 @@ class Copying:
         )
 
     def _mend(self, plan: Plan, staging: Staging) -> None:
-        ledger = self._bench.ledger
+        ledger = self._kit.ledger
         for rule in plan.rules:
             for keys in staging.leaving_keys(rule) if not rule.on_new_rows else ():
                 self._work.suspects.add(rule, [Touch(key) for key in keys])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from psycopg import sql
@@ -81,6 +82,11 @@ class TargetTable:
     @property
     def identifier(self) -> sql.Identifier:
         return sql.Identifier(*self.name)
+
+    @cached_property
+    def primary_keys(self) -> set[str]:
+        """Its own and its partitions', by name."""
+        return {it.name for it in self.indexes if it.primary}
 
     @property
     def rows(self) -> Sql:

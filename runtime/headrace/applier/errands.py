@@ -2,12 +2,15 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from headrace.applier.rulings import Case
 from headrace.spec.commands import Conflict, Verified
 from headrace.stream.messages import Digest, Keys
+
+_MOST_FAILURES_KEPT = 10_000
 
 
 @dataclass(eq=False)
@@ -28,6 +31,12 @@ class Errand:
     failed: list[dict[str, Any]] = field(default_factory=list)
     """Vectors that could not be applied."""
     problem: str = ""
+
+    def note_failures(self, cases: Iterable[Case]) -> None:
+        for case in cases:
+            self.problem = case.summary
+            if len(self.failed) < _MOST_FAILURES_KEPT:
+                self.failed.append(case.vector)
 
     @property
     def is_replay(self) -> bool:

@@ -1,5 +1,6 @@
 """Why one vector was not applied."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.applier.rules import Rule
@@ -37,11 +38,16 @@ def misfit(sql_state: str, summary: str) -> Failure:
 
 
 def refused(sql_state: str, constraint: str, column: str, detail: str, on_primary_key: bool) -> Failure:
+    return Failure(*_meaning(sql_state, constraint, column, on_primary_key), constraint or None, detail)
+
+
+@lru_cache
+def _meaning(
+    sql_state: str, constraint: str, column: str, on_primary_key: bool
+) -> tuple[ErrorType, Subtype | None, str, str]:
     summary = next(words for prefix, words in _MEANINGS.items() if sql_state.startswith(prefix))
     where = f" (constraint {constraint})" if constraint else f" (column {column})" if column else f" ({sql_state})"
-    return Failure(
-        *classify_data_error(sql_state, on_primary_key), sql_state, summary + where, constraint or None, detail
-    )
+    return *classify_data_error(sql_state, on_primary_key), sql_state, summary + where
 
 
 def broke(rule: Rule) -> Failure:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from headrace.applier.checks import privilege_findings
+from headrace.applier.kit import Kit
 from headrace.applier.plans import Plan, find_misfit
-from headrace.applier.work import Bench
 from headrace.mapping.errors import MappingMismatch
 from headrace.module.database import one
 from headrace.spec.commands import Finding, problem
@@ -14,26 +14,26 @@ from headrace.stream.shapes import Shape
 MENDED_BY_DDL = ("TableMissing", "ColumnMissing")
 
 
-def table_findings(bench: Bench, shapes: list[Shape]) -> Iterator[Finding]:
+def table_findings(kit: Kit, shapes: list[Shape]) -> Iterator[Finding]:
     seen = set()
     for incoming in shapes:
         try:
-            bound = bench.router.mappings.bind(incoming.relation)
+            bound = kit.router.mappings.bind(incoming.relation)
         except MappingMismatch as error:
             yield problem("MappingMismatch", f"In the applier, {error}.")
             continue
         shape, name = incoming.through(bound), bound.output.table
-        table = bench.definitions.get(name)
+        table = kit.definitions.get(name)
         if table is None:
             if name not in seen:
-                yield problem("TableMissing", f"The target has no table {name}.", _create_table(bench, shape))
+                yield problem("TableMissing", f"The target has no table {name}.", _create_table(kit, shape))
             seen.add(name)
             continue
         lacking = [it.name for it in bound.output.columns if it.name not in table.columns]
         for column in lacking:
             cure = f"ALTER TABLE {quote(*name)} ADD COLUMN {quote(column)} {shape.type_to_create(column)};"
             yield problem("ColumnMissing", f"{name} has no column {column} on the target.", cure)
-        yield from privilege_findings(bench.database, table)
+        yield from privilege_findings(kit.database, table)
         if not lacking and (failure := find_misfit(bound, table, shape.unsent_columns)):
             yield problem("ChangeDoesNotFit", f"In {name}, {failure.summary}.")
         elif not lacking:
@@ -55,7 +55,7 @@ def _warnings(plan: Plan, shape: Shape) -> Iterator[Finding]:
         yield Finding(severity="warning", reason="KeyMissing", message=message, cure=cure)
 
 
-def _create_table(bench: Bench, shape: Shape) -> str:
+def _create_table(kit: Kit, shape: Shape) -> str:
     name = shape.relation.table
     lines = [
         f"{quote(it.name)} {shape.type_to_create(it.name)}{' NOT NULL' if it.name in shape.not_null else ''}"
@@ -63,6 +63,6 @@ def _create_table(bench: Bench, shape: Shape) -> str:
     ]
     if shape.primary_key:
         lines.append(f"PRIMARY KEY ({', '.join(map(quote, shape.primary_key))})")
-    has_schema = one(bench.database, "SELECT to_regnamespace(%s)::oid", [quote(name.schema)])
+    has_schema = one(kit.database, "SELECT to_regnamespace(%s)::oid", [quote(name.schema)])
     schema = "" if has_schema else f"CREATE SCHEMA IF NOT EXISTS {quote(name.schema)};\n"
     return f"{schema}CREATE TABLE {quote(*name)} (\n    " + ",\n    ".join(lines) + "\n);"

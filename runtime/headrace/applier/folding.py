@@ -7,9 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from headrace.applier.plans import PLAIN_TYPES, Change, Payload, Plan, take_all_apart
+from headrace.rows import UNCHANGED, Row
 from headrace.stream import pgoutput
 from headrace.stream.pgoutput import DELETE, INSERT
-from headrace.stream.rows import UNCHANGED, Row
 
 
 class NeedsOrder(Exception):

@@ -5,32 +5,31 @@ from collections.abc import Callable, Iterator
 from headrace.applier.blame import Lessons
 from headrace.applier.chunks import BATCH_BYTES, Chunk
 from headrace.applier.copying import Copying
-from headrace.applier.errands import Errand, Errands
+from headrace.applier.errands import Errands
 from headrace.applier.feed import Abandoned, Feed
+from headrace.applier.kit import Kit
 from headrace.applier.roster import Roster
 from headrace.applier.rulings import Court, Stop
 from headrace.applier.transactions import Transactions
-from headrace.applier.work import Again, Bench, Work
+from headrace.applier.work import Again
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
 from headrace.stream.messages import COPY_START, CopyStart
 
-_MOST_FAILURES_KEPT = 10_000
-
 
 class LargeUnits:
     def __init__(
         self,
-        bench: Bench,
+        kit: Kit,
         feed: Feed,
         roster: Roster,
         errands: Errands,
         transactions: Transactions,
         supervisor: Supervisor,
     ) -> None:
-        self._bench = bench
+        self._kit = kit
         self._feed = feed
         self._roster = roster
         self._errands = errands
@@ -54,7 +53,7 @@ class LargeUnits:
             if start and not start.errand:
                 with self._transactions.alone():
                     self._roster.count_unfinished()
-                    self._bench.ledger.position.offset = first.next_offset
+                    self._kit.ledger.position.offset = first.next_offset
         except Stop as stop:
             self._transactions.roll_back()
             self._transactions.abort(stop.case)
@@ -67,7 +66,7 @@ class LargeUnits:
         def apply(messages: list[bytes]) -> None:
             nonlocal done
             chunk = Chunk(unit=commit, vectors_before=done)
-            self._bench.router.scan([] if is_repeat else messages, chunk, None)
+            self._kit.router.scan([] if is_repeat else messages, chunk, None)
             work.apply(chunk)
             done += len(chunk.steps)
 
@@ -77,7 +76,7 @@ class LargeUnits:
         self._transactions.commit(work)
 
     def _take_copy(self, start: CopyStart, frames: Iterator[Frame]) -> None:
-        ledger, errand = self._bench.ledger, self._errands.open.get(start.errand or "")
+        ledger, errand = self._kit.ledger, self._errands.open.get(start.errand or "")
         if errand and errand.at_position:
             errand.at_position()
             if start.digests is None:
@@ -87,8 +86,8 @@ class LargeUnits:
         names = self._roster.takes(start, self._offset) if start.lsn >= (ledger.position.lsn or 0) else frozenset()
         work = self._transactions.begin(self._lessons)
         if errand:
-            errand.results, errand.problem = [], start.refusal or ""
-            work.court, self._lessons.needs_care = Court(None, ()), True
+            errand.results, errand.failed, errand.problem = [], [], start.refusal or ""
+            work.court, work.record, self._lessons.needs_care = Court(None, ()), errand.note_failures, True
         if names:
             self._supervisor.reporter.behind_since = self._feed.reader.record_time
         copying = Copying(
@@ -105,7 +104,8 @@ class LargeUnits:
             errand.problem = error.message
             self._errands.finish(errand)
             raise Again from None
-        if errand and _has_failed(errand, work):
+        if errand and errand.problem:
+            # A repair changes nothing unless all of it works.
             self._transactions.roll_back()
             work = self._transactions.begin()
         if names and not errand:
@@ -114,15 +114,6 @@ class LargeUnits:
         self._transactions.commit(work)
         if errand:
             self._errands.finish(errand)
-
-
-def _has_failed(errand: Errand, work: Work) -> bool:
-    """A repair changes nothing unless all of it works."""
-    errand.failed = []
-    for cases in work.cases.drain():
-        errand.problem = cases[0].summary
-        errand.failed += [case.vector for case in cases[: max(0, _MOST_FAILURES_KEPT - len(errand.failed))]]
-    return bool(errand.problem)
 
 
 def _in_batches(frames: Iterator[Frame], take: Callable[[list[bytes]], None]) -> Frame:

@@ -62,6 +62,7 @@ BEGIN
                             RAISE;
                         END IF;
                         GET STACKED DIAGNOSTICS name = CONSTRAINT_NAME, col = COLUMN_NAME, detail = PG_EXCEPTION_DETAIL;
+                        IF SQLSTATE IN ('23502', '23514') THEN detail := ''; END IF; -- It only repeats the row.
                         event := CASE WHEN computing THEN {bad_formula} ELSE {failed} END;
                         report := ARRAY[SQLSTATE, name, col, left(SQLERRM || '. ' || detail, 1000)];
                         computing := false;
@@ -140,9 +141,14 @@ def _dispatch(branches: Sequence[Sql], first: int) -> Sql:
 def _judgement(rule: Rule) -> Sql:
     key = [compose("hr.key[{}]", at + 1) for at in range(len(rule.types))]
     group = sql.SQL("''" if rule.blames_one_at_a_time else "key::text")
+    offends = rule.offends(key)
+    if rule.lacks_parent and not rule.match_full:
+        # While the table has only been inserted into, the child is surely there, and finding it may take a full scan.
+        orphaned = compose("num_nulls({}) = 0 AND {}", commas(key), rule.lacks_parent(rule.typed(key)))
+        offends = compose("CASE WHEN hr.altered[hr.o] THEN {} ELSE {} END", offends, orphaned)
     return compose(
         "bad := {}; sink := {} || {}; is_child := {};",
-        rule.offends(key),
+        offends,
         f"{rule.constraint_oid} ",
         group,
         bool(rule.lacks_parent),

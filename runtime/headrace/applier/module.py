@@ -46,8 +46,8 @@ class Applier:
         config, names, supervisor = self._config, self._config.names, self._supervisor
         self._idle_until = 0
         with ExitStack() as stack:
-            bench = stack.enter_context(self._target.writing())
-            position, kafka = bench.ledger.position, self._target.kafka()
+            kit = stack.enter_context(self._target.writing())
+            position, kafka = kit.ledger.position, self._target.kafka()
             topics = Topics(kafka)
             needed = [names.topic, names.error_topic, *[names.conflict_topic] * config.target.options.save_to_kafka]
             # Capture makes the topics, at the graph's first start and at a resume.
@@ -62,7 +62,7 @@ class Applier:
             if position.topic_id != watch.ids[0]:
                 # A new target that is to be copied has no use for what came before.
                 starts_at_end = position.topic_id is None and config.target.initial_copy
-                bench.ledger.move_to_topic(watch.ids[0])
+                kit.ledger.move_to_topic(watch.ids[0])
                 position.offset, self._excused = reader.watermarks()[starts_at_end], 0
 
             def check() -> None:
@@ -77,10 +77,10 @@ class Applier:
             sender = stack.enter_context(open_sender(kafka, check, {"linger.ms": 2, "compression.type": "lz4"}))
             if supervisor.lifted and supervisor.lifted.error.reason == BAD_RECORD:
                 self._excused = reader.watermarks()[1]
-            feed = Feed(reader, bench.ledger, config.graph, check, self._excused)
-            roster = Roster(config, bench, supervisor, self._errands, ask)
-            recorder = Recorder(config, bench.ledger, bench.conflicts, sender, limit)
-            Session(config, supervisor, bench, feed, roster, recorder, self._errands).run()
+            feed = Feed(reader, kit.ledger, config.graph, check, self._excused)
+            roster = Roster(config, kit, supervisor, self._errands, ask)
+            recorder = Recorder(config, kit.ledger, kit.conflicts, sender, limit)
+            Session(config, supervisor, kit, feed, roster, recorder, self._errands).run()
 
     def _measure_retention(self) -> None:
         used = self._reporter.lag_seconds * 100_000 / self._retention_ms if self._retention_ms > 0 else 0
@@ -95,8 +95,8 @@ class Applier:
             return
         self._measured_at, topic, kafka = time.monotonic(), self._config.names.topic, self._target.kafka()
         if not self._idle_until:
-            with self._target.reading() as bench:
-                self._idle_until = bench.ledger.position.offset
+            with self._target.reading() as kit:
+                self._idle_until = kit.ledger.position.offset
             self._retention_ms = Topics(kafka).limits(topic).retention_ms
         with kafka.consumer() as consumer:
             reader = FrameReader(kafka, consumer, topic)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from psycopg import sql
 
@@ -12,10 +12,10 @@ from headrace.applier.definitions import Index, TargetColumn, TargetTable
 from headrace.applier.failures import Failure, misfit
 from headrace.applier.rules import Rule
 from headrace.mapping.bound import BoundMapping
+from headrace.rows import UNCHANGED, Relation, Row
 from headrace.spec.tables import TableName
 from headrace.stream import pgoutput
 from headrace.stream.records import describe_vector
-from headrace.stream.rows import UNCHANGED, Relation, Row
 
 Change = tuple[Row | None, Row | None]
 """The old and the new row."""
@@ -24,8 +24,9 @@ Payload = bytes | tuple[int, Row | None, Row | None]
 
 
 def take_all_apart(payloads: list[Payload]) -> list[Change]:
-    decode = pgoutput.decode_change
-    return [decode(it) if isinstance(it, bytes) else it[1:] for it in payloads]
+    if len(payloads) > 1 and set(map(type, payloads)) == {bytes}:
+        return pgoutput.decode_changes(cast(list[bytes], payloads))
+    return [pgoutput.decode_change(it) if isinstance(it, bytes) else it[1:] for it in payloads]
 
 
 class Route:

@@ -4,9 +4,9 @@ from collections.abc import Generator, Iterator
 
 from headrace.applier.compose import Sql, all_of, compose
 from headrace.applier.errands import Await, Errand
+from headrace.applier.kit import Kit
 from headrace.applier.plans import Plan
 from headrace.applier.stored import repair_key
-from headrace.applier.work import Bench
 from headrace.spec.commands import Conflict, Resolved
 from headrace.spec.tables import TableName
 from headrace.stream.messages import Keys
@@ -18,8 +18,8 @@ _STOPPED_HERE = "a module aborted on it; use `headrace resume` or `headrace skip
 _MOST_KEY_BYTES = 500_000
 
 
-def repair(bench: Bench, which: Sql, run: Await) -> Iterator[Resolved | None]:
-    conflicts = bench.conflicts
+def repair(kit: Kit, which: Sql, run: Await) -> Iterator[Resolved | None]:
+    conflicts = kit.conflicts
     # An abort's record is closed by applying or skipping its transaction.
     for name, count in conflicts.count_open(all_of([which, compose("c.error_handle_action = 'A'")])).items():
         yield Resolved(table=name, records=count, still_open=count, message=_STOPPED_HERE)
@@ -29,7 +29,7 @@ def repair(bench: Bench, which: Sql, run: Await) -> Iterator[Resolved | None]:
     # One table's rows may need another's first, so passes go on while they get anywhere.
     while left:
         for name in left:
-            problems[name] = yield from _repair_table(bench, name, all_of([which, conflicts.by_source(name)]), run)
+            problems[name] = yield from _repair_table(kit, name, all_of([which, conflicts.by_source(name)]), run)
         before, left = left, conflicts.count_open(which)
         if left.total() >= before.total():
             break
@@ -37,21 +37,21 @@ def repair(bench: Bench, which: Sql, run: Await) -> Iterator[Resolved | None]:
         yield Resolved(table=name, records=count, still_open=left[name], message=problems[name] if left[name] else "")
 
 
-def _repair_table(bench: Bench, name: str, which: Sql, run: Await) -> _Steps:
-    state = bench.ledger.tables.get(name)
+def _repair_table(kit: Kit, name: str, which: Sql, run: Await) -> _Steps:
+    state = kit.ledger.tables.get(name)
     if state is None or state.gone:
         return "the table is no longer replicated; discard its records"
-    plan = bench.router.route(state.facts.relation(TableName.parse(name)))
+    plan = kit.router.route(state.facts.relation(TableName.parse(name)))
     if not isinstance(plan, Plan):
         return plan.failure.summary if plan.failure else ""
-    if bench.conflicts.count_open(all_of([which, compose("c.opcode = 'T'")])):
+    if kit.conflicts.count_open(all_of([which, compose("c.opcode = 'T'")])):
         errand = Errand([name], mends=True)
         yield from run(errand)
         return errand.problem
     key, problem = repair_key(plan), ""
     if key and None in key[0]:
         return f"the applier rewrites its key, so the rows cannot be found; {_BY_RESYNC}"
-    for page in bench.conflicts.open_pages(which):
+    for page in kit.conflicts.open_pages(which):
         if key:
             problem = (yield from _repair_by_key(name, [str(it) for it in key[0]], page, run)) or problem
         else:

@@ -8,9 +8,9 @@ from headrace.spec.tables import TableName
 
 
 def replay_records(work: Work, errand: Errand) -> None:
-    bench, name = work.bench, errand.tables[0]
-    state, conflicts = bench.ledger.tables[name], bench.conflicts
-    route = bench.router.route(state.facts.relation(TableName.parse(name)))
+    kit, name = work.kit, errand.tables[0]
+    state, conflicts = kit.ledger.tables[name], kit.conflicts
+    route = kit.router.route(state.facts.relation(TableName.parse(name)))
     # Read again in this transaction, since a resync or another repair may have closed some meanwhile.
     records = [it for page in conflicts.open_pages(conflicts.by_ids([it.id for it in errand.records])) for it in page]
     if state.need:
@@ -19,7 +19,7 @@ def replay_records(work: Work, errand: Errand) -> None:
     chunk = Chunk(starts=list(range(len(records))))
     for record in records:
         chunk.add(route, (ord(record.opcode), *stored_change(route.source, record.vector)))
-    failures = {it.at: it.failure for it in bench.careful.apply(chunk).failures}
+    failures = {it.at: it.failure for it in kit.careful.apply(chunk).failures}
     errand.failed = [records[at].vector for at in failures]
     errand.problem = next((it.summary for it in failures.values()), "")
     if applied := [it.id for at, it in enumerate(records) if at not in failures]:

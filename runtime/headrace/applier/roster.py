@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from headrace.applier.compose import compose
 from headrace.applier.errands import Errands
+from headrace.applier.kit import Kit
 from headrace.applier.tracking import TableState
-from headrace.applier.work import Bench
 from headrace.mapping.errors import MappingMismatch
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
@@ -22,14 +22,14 @@ class Roster:
     def __init__(
         self,
         config: ApplierConfig,
-        bench: Bench,
+        kit: Kit,
         supervisor: Supervisor,
         errands: Errands,
         send: Callable[[bytes], None],
     ) -> None:
         self._config = config
-        self._bench = bench
-        self._ledger = bench.ledger
+        self._kit = kit
+        self._ledger = kit.ledger
         self._supervisor = supervisor
         self._errands = errands
         self._send = send
@@ -94,8 +94,8 @@ class Roster:
     def look_again(self) -> None:
         """Notices tables and columns that have appeared on the target."""
         waiting = {name: it for name, it in self._ledger.tables.items() if it.new_columns or (it.need and it.may_wait)}
-        if self._bench.definitions.drop_outdated(it.destination for it in waiting.values()):
-            self._bench.router.forget()
+        if self._kit.definitions.drop_outdated(it.destination for it in waiting.values()):
+            self._kit.router.forget()
         for name, state in waiting.items():
             if state.new_columns and not state.need:
                 self._compare_new_columns(name, state)
@@ -125,10 +125,10 @@ class Roster:
         return any(self._is_wanted(it) for it in self._ledger.tables.values() if it.need)
 
     def _is_wanted(self, state: TableState) -> bool:
-        return bool(state.need) and not (state.gone or state.facts.withheld or self._bench.is_missing(state))
+        return bool(state.need) and not (state.gone or state.facts.withheld or self._kit.is_missing(state))
 
     def _admit(self, name: str, facts: TableFacts) -> None:
-        ledger, mappings = self._ledger, self._bench.router.mappings
+        ledger, mappings = self._ledger, self._kit.router.mappings
         later = ledger.position.has_catalog
         state = TableState(
             facts=facts,
@@ -141,15 +141,15 @@ class Roster:
             # It was renamed, and the target's table may have been too, rows and all.
             state.need = "resync"
         elif not later and not self._config.target.initial_copy and facts.membership:
-            table = self._bench.definitions.get(state.destination)
-            filled = table and self._bench.database.execute(compose("SELECT FROM {} LIMIT 1", table.rows)).rowcount
+            table = self._kit.definitions.get(state.destination)
+            filled = table and self._kit.database.execute(compose("SELECT FROM {} LIMIT 1", table.rows)).rowcount
             state.need, state.joined, state.had_own_rows = None, True, bool(filled)
         ledger.tables[name] = state
         ledger.changed.add(name)
 
     def _place(self, name: str) -> None:
         """An edit of either side's mappings resyncs the table, wherever it now goes."""
-        mappings, state = self._bench.router.mappings, self._ledger.tables[name]
+        mappings, state = self._kit.router.mappings, self._ledger.tables[name]
         destination, mapping = (
             mappings.destination(state.facts.destination),
             mappings.fingerprint(state.facts.destination),
@@ -161,9 +161,9 @@ class Roster:
 
     def _compare_new_columns(self, name: str, state: TableState) -> None:
         """Adding a column changes old rows with no vector. That needs no copy if the target's rows changed alike."""
-        table = self._bench.definitions.get(state.destination)
+        table = self._kit.definitions.get(state.destination)
         try:
-            bound = self._bench.router.mappings.bind(state.facts.relation(state.facts.destination))
+            bound = self._kit.router.mappings.bind(state.facts.relation(state.facts.destination))
         except MappingMismatch:
             return
         backfills = {it.column.name: it.backfill for it in state.facts.columns}

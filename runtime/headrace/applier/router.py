@@ -8,11 +8,11 @@ from headrace.applier.plans import Plan, Route, find_misfit
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
 from headrace.policy.continuity import Replay
+from headrace.rows import Relation
 from headrace.spec.tables import TableName
 from headrace.stream import pgoutput
 from headrace.stream.messages import LOST, SKIPPED, SkippedVector
 from headrace.stream.pgoutput import BEGIN, DELETE, INSERT, RELATION, TRUNCATE, UPDATE
-from headrace.stream.rows import Relation
 
 _CHANGES = frozenset((INSERT, UPDATE, DELETE))
 

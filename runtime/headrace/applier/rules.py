@@ -11,8 +11,8 @@ from psycopg import sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, joined, run_on_columns, slot, unnested
 from headrace.module.database import Database
+from headrace.rows import NULL
 from headrace.spec.tables import TableName
-from headrace.stream.rows import NULL
 
 Key = tuple[bytes, ...]
 
@@ -38,6 +38,7 @@ class Rule:
     lacks_parent: Callable[[list[Sql]], Sql] | None = None
     """On the referring side of a foreign key, with the columns that it refers to."""
     parent_columns: Sequence[str] = ()
+    match_full: bool = False
 
     @property
     def blames_one_at_a_time(self) -> bool:
@@ -176,7 +177,9 @@ def _foreign_key(
             validated=validated,
         )
 
-    referring = replace(side(columns, types, True, parent), lacks_parent=lacks_parent, parent_columns=referenced)
+    referring = replace(
+        side(columns, types, True, parent), lacks_parent=lacks_parent, parent_columns=referenced, match_full=match_full
+    )
     return [referring] * is_child + [side(referenced, referenced_types, False, child)] * is_parent
 
 

@@ -1,10 +1,9 @@
 """Puts a chunk's failures before the handlers, in the order in which one transaction at a time would meet them."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from headrace.applier.careful import EVERY_TRY, Failed, Outcome
 from headrace.applier.chunks import Chunk, Truncation
@@ -15,7 +14,6 @@ from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Judge, Ruling, advice
 from headrace.spec.handler import Action, Edge, ErrorType
 from headrace.spec.tables import TableName
-from headrace.stream import pgoutput
 from headrace.stream.messages import SkippedVector
 from headrace.stream.records import ErrorRecord, describe_vector
 
@@ -37,7 +35,7 @@ class Case(NamedTuple):
     opcode: str
     vector: dict[str, object]
     failure: Failure
-    ruling: Ruling = Ruling(Action.CONTINUE, None)
+    ruling: Ruling
     from_capture: bool = False
 
     @property
@@ -100,35 +98,31 @@ class Court:
         self.judge = judge
         self._manual_skips = manual_skips
 
-    def hear(self, chunk: Chunk, outcome: Outcome) -> Iterator[Case]:
+    def hear(self, chunk: Chunk, outcome: Outcome) -> Iterator[tuple[Failed, Ruling]]:
         """Yields the vectors that are skipped in the end, or raises Stop."""
         by_transaction = defaultdict(list)
         for failed in outcome.failures:
-            by_transaction[transaction_of(chunk, failed.at)].append(failed)
+            by_transaction[chunk.transaction_of(failed.at)].append(failed)
         for transaction, failures in sorted(by_transaction.items()):
             tries = final_try(failures)
             counts = self.judge.skips.copy() if self.judge and tries else None
             for attempt in range(tries + 1):
                 if self.judge and counts is not None:
                     self.judge.skips = counts.copy()
-                cases = [
-                    self.rule(describe(chunk, it.at, it.failure), transaction) for it in _met_in(failures, attempt)
-                ]
-            yield from cases
+                heard = [(it, self._skip_or_stop(chunk, it, transaction)) for it in _met_in(failures, attempt)]
+            yield from heard
 
-    def rule(self, case: Case, transaction: int = 0) -> Case:
-        if self.judge is None or case.name in self._manual_skips:
-            return case
-        failure = case.failure
-        ruling = self.judge.rule(Edge.APPLIER_TARGET, failure.type, failure.subtype, case.opcode, case.source)
-        case = case._replace(ruling=ruling)
+    def rule(self, commit: Commit, seq: int, failure: Failure, opcode: str, table: TableName) -> Ruling:
+        if self.judge is None or (self._manual_skips and f"{commit.lsn}:{seq}" in self._manual_skips):
+            return Ruling(Action.CONTINUE, None)
+        return self.judge.rule(Edge.APPLIER_TARGET, failure.type, failure.subtype, opcode, table)
+
+    def _skip_or_stop(self, chunk: Chunk, failed: Failed, transaction: int) -> Ruling:
+        at = failed.at
+        ruling = self.rule(*chunk.place(at), failed.failure, chr(chunk.payloads[at][0]), _route(chunk, at).source.table)
         if ruling.action != Action.CONTINUE:
-            raise Stop(case, transaction)
-        return case
-
-
-def transaction_of(chunk: Chunk, at: int) -> int:
-    return max(0, bisect_right(chunk.starts, at) - 1)
+            raise Stop(describe(chunk, at, failed.failure, ruling), transaction)
+        return ruling
 
 
 def final_try(failures: list[Failed]) -> int:
@@ -148,26 +142,21 @@ def _one_each(failures: list[Failed]) -> list[Failed]:
     return [next(same) for _, same in groupby(ordered, key=lambda it: it.at)]
 
 
-def _place(chunk: Chunk, at: int) -> tuple[Commit, int]:
-    if chunk.unit:
-        return chunk.unit, chunk.vectors_before + at + 1
-    transaction = transaction_of(chunk, at)
-    return pgoutput.decode_begin(chunk.begins[transaction]), at - chunk.starts[transaction] + 1
+def _route(chunk: Chunk, at: int) -> Route:
+    step = chunk.steps[at]
+    return step.routes[0] if isinstance(step, Truncation) else cast(Route, step)
 
 
-def describe(chunk: Chunk, at: int, failure: Failure) -> Case:
-    step, payload = chunk.steps[at], chunk.payloads[at]
+def describe(chunk: Chunk, at: int, failure: Failure, ruling: Ruling) -> Case:
+    step, route, payload = chunk.steps[at], _route(chunk, at), chunk.payloads[at]
     if isinstance(step, Truncation):
-        route = step.routes[0]
         vector = describe_vector(route.source, None, None) | {"truncated": [str(it.source.table) for it in step.routes]}
     else:
-        assert isinstance(step, Route)
-        route = step
-        vector = step.describe(*take_all_apart([payload])[0])
-    return Case(*_place(chunk, at), route.source.table, route.destination, chr(payload[0]), vector, failure)
+        vector = route.describe(*take_all_apart([payload])[0])
+    return Case(*chunk.place(at), route.source.table, route.destination, chr(payload[0]), vector, failure, ruling)
 
 
 def from_capture(chunk: Chunk, at: int, marker: SkippedVector, destination: TableName) -> Case:
     failure = bad_formula(marker.sql_state, marker.message)
     ruling = Ruling(Action.CONTINUE, marker.handler)
-    return Case(*_place(chunk, at), marker.table, destination, marker.opcode, marker.vector, failure, ruling, True)
+    return Case(*chunk.place(at), marker.table, destination, marker.opcode, marker.vector, failure, ruling, True)

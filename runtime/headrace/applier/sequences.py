@@ -6,7 +6,7 @@ from typing import Any
 from psycopg import sql
 
 from headrace.applier.compose import compose
-from headrace.applier.work import Bench
+from headrace.applier.kit import Kit
 from headrace.module.database import one
 from headrace.spec.tables import TableName, quote
 
@@ -26,11 +26,11 @@ _SEQUENCES = """
 """
 
 
-def set_sequences(bench: Bench, source_sequences: list[dict[str, Any]]) -> Iterator[str]:
+def set_sequences(kit: Kit, source_sequences: list[dict[str, Any]]) -> Iterator[str]:
     """A sequence only ever moves forward: to the source's value, or to the last key in use, whichever is further."""
-    database, mappings = bench.database, bench.router.mappings
+    database, mappings = kit.database, kit.router.mappings
     at_source = {mappings.destination(TableName(it["schema"], it["name"])): it["value"] for it in source_sequences}
-    tables = [table.oids[0] for it in bench.ledger.tables.values() if (table := bench.definitions.get(it.destination))]
+    tables = [table.oids[0] for it in kit.ledger.tables.values() if (table := kit.definitions.get(it.destination))]
     for oid, schema, name, rises, lowest, highest, columns in database.execute(
         _SEQUENCES, {"tables": tables}
     ).fetchall():

@@ -6,13 +6,14 @@ from typing import NoReturn
 from headrace.applier.chunks import BATCH_BYTES, Chunk
 from headrace.applier.errands import Errands
 from headrace.applier.feed import Feed, source_replaced
+from headrace.applier.kit import Kit
 from headrace.applier.large_units import LargeUnits
 from headrace.applier.recorder import Recorder
 from headrace.applier.replaying import replay_records
 from headrace.applier.roster import Roster
 from headrace.applier.rulings import Stop
 from headrace.applier.transactions import Transactions
-from headrace.applier.work import Again, Bench, Work
+from headrace.applier.work import Again, Work
 from headrace.module.supervisor import Supervisor
 from headrace.policy.continuity import HistoryDiverged
 from headrace.spec.module import ApplierConfig
@@ -30,7 +31,7 @@ class Session:
         self,
         config: ApplierConfig,
         supervisor: Supervisor,
-        bench: Bench,
+        kit: Kit,
         feed: Feed,
         roster: Roster,
         recorder: Recorder,
@@ -38,12 +39,12 @@ class Session:
     ) -> None:
         self._config = config
         self._supervisor = supervisor
-        self._bench = bench
+        self._kit = kit
         self._feed = feed
         self._roster = roster
         self._errands = errands
-        self._transactions = Transactions(config, bench, recorder, supervisor.reporter)
-        self._large_units = LargeUnits(bench, feed, roster, errands, self._transactions, supervisor)
+        self._transactions = Transactions(config, kit, recorder, supervisor.reporter)
+        self._large_units = LargeUnits(kit, feed, roster, errands, self._transactions, supervisor)
         self._looked_at = 0.0
 
     def run(self) -> NoReturn:
@@ -86,7 +87,7 @@ class Session:
         feed, chunk, frames, size = self._feed, Chunk(), [], 0
         while True:
             frames.append((len(chunk.starts), frame.header.offset))
-            self._bench.router.scan(frame.messages, chunk, feed.replay)
+            self._kit.router.scan(frame.messages, chunk, feed.replay)
             size += frame.size
             following = feed.next_unit(0) if size < BATCH_BYTES and not feed.replay else None
             if following is None:
@@ -106,7 +107,7 @@ class Session:
 
     def _stop_in_batch(self, work: Work, chunk: Chunk, stop: Stop, frames: list[tuple[int, int]]) -> NoReturn:
         """Every earlier transaction is committed, and nothing of the failing one."""
-        position, earlier = self._bench.ledger.position, chunk.before(stop.transaction)
+        position, earlier = self._kit.ledger.position, chunk.before(stop.transaction)
         work.court, work.lessons.needs_care = self._transactions.court(), True
         try:
             work.apply(earlier)
@@ -120,7 +121,7 @@ class Session:
         self._transactions.abort(stop.case)
 
     def _between_units(self) -> None:
-        bench, feed, reporter = self._bench, self._feed, self._supervisor.reporter
+        kit, feed, reporter = self._kit, self._feed, self._supervisor.reporter
         for errand in self._errands.open.values():
             if errand.is_replay:
                 with self._transactions.alone() as work:
@@ -129,21 +130,21 @@ class Session:
         if time.monotonic() - self._looked_at > _LOOK_SECONDS:
             self._looked_at = time.monotonic()
             self._roster.look_again()
-            if bench.ledger.changed:
+            if kit.ledger.changed:
                 self._transactions.commit(self._transactions.begin())
-            bench.report_tables(reporter)
+            kit.report_tables(reporter)
         if feed.is_at_end:
             reporter.behind_since = None
-        self._roster.ask(feed.reader.offset if feed.is_at_end else bench.ledger.position.offset)
-        if bench.ledger.position.has_catalog:
+        self._roster.ask(feed.reader.offset if feed.is_at_end else kit.ledger.position.offset)
+        if kit.ledger.position.has_catalog:
             self._supervisor.progressed(copying=self._roster.awaits_copy)
 
     def _purge_if_asked(self) -> None:
-        position = self._bench.ledger.position
+        position = self._kit.ledger.position
         if position.resume_token != self._config.resume_token:
             with self._transactions.alone():
                 if any(handler.spec.purge_errors for handler in self._config.handlers):
-                    self._bench.conflicts.purge()
+                    self._kit.conflicts.purge()
                 position.resume_token = self._config.resume_token
 
 

@@ -11,7 +11,7 @@ from headrace.applier.plans import PLAIN_TYPES, Plan
 from headrace.applier.rules import Touches, to_key
 from headrace.applier.statements import built
 from headrace.applier.wire import Cursor, Doubt, Wire
-from headrace.stream.rows import NULL, UNCHANGED, Row, to_copy_text
+from headrace.rows import NULL, UNCHANGED, Row, to_copy_text
 
 _FIRST_USER_OID = 10_000
 # A COPY is cheaper for each row, and dearer by two round trips.

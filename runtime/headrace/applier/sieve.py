@@ -17,9 +17,9 @@ from headrace.applier.plans import Plan, take_all_apart
 from headrace.applier.wire import Doubt
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.database import Database
+from headrace.rows import NULL, UNCHANGED, Row
 from headrace.spec.tables import TableName
 from headrace.stream.pgoutput import INSERT
-from headrace.stream.rows import NULL, UNCHANGED, Row
 
 _CHUNKS_REMEMBERED = 8
 _NOT_NULL, _CHECK, _UNIQUE, _FOREIGN_KEY = "23502", "23514", "23505", "23503"

@@ -9,8 +9,8 @@ from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, slot
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Key, Rule, to_key
 from headrace.module.database import Database
+from headrace.rows import Row, to_copy_text
 from headrace.spec.commands import Difference
-from headrace.stream.rows import Row, to_copy_text
 
 _FETCH_ROWS = 2_000
 _FETCH_BYTES = 4 * 2**20
@@ -49,7 +49,7 @@ class Staging:
 
     def compare(self, with_extra_rows: bool) -> int:
         plan, table = self._plan, self._plan.table
-        unique = plan.compare_key is not None and any(it.primary for it in table.indexes)
+        unique = plan.compare_key is not None and bool(table.primary_keys)
 
         def side(columns: str, rows: Sql, value: Any, scope: Sql) -> Sql:
             content = _digest(plan.texts(plan.written, value))

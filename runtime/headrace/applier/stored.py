@@ -3,7 +3,7 @@
 from typing import Any
 
 from headrace.applier.plans import Change, Plan
-from headrace.stream.rows import NULL, UNCHANGED, Relation, Row
+from headrace.rows import NULL, UNCHANGED, Relation, Row
 
 
 def stored_change(relation: Relation, vector: dict[str, Any]) -> Change:

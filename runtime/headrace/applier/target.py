@@ -8,10 +8,10 @@ from headrace.applier.careful import CarefulPath
 from headrace.applier.checks import server_findings
 from headrace.applier.conflicts import Conflicts
 from headrace.applier.definitions import Definitions
+from headrace.applier.kit import Kit
 from headrace.applier.ledger import Ledger
 from headrace.applier.router import Router
 from headrace.applier.sieve import Sieve
-from headrace.applier.work import Bench
 from headrace.mapping.tables import Mappings
 from headrace.module.database import Database, Server
 from headrace.module.queue import connect_queue
@@ -46,28 +46,28 @@ class Target:
         return connect_queue(self.config.queue, self._queue_secrets, Edge.QUEUE_APPLIER)
 
     @contextmanager
-    def reading(self) -> Iterator[Bench]:
+    def reading(self) -> Iterator[Kit]:
         """Beside the session, if there is one."""
         with self.server.connect() as database:
-            bench = self._bench(database)
-            if bench.ledger.exists():
-                bench.ledger.load()
-            yield bench
+            kit = self._kit(database)
+            if kit.ledger.exists():
+                kit.ledger.load()
+            yield kit
 
     @contextmanager
-    def writing(self) -> Iterator[Bench]:
+    def writing(self) -> Iterator[Kit]:
         """As the one writer of this target's position."""
         with self.server.connect() as database:
-            bench = self._bench(database)
-            for finding in server_findings(bench.ledger):
+            kit = self._kit(database)
+            for finding in server_findings(kit.ledger):
                 kind = Unreachable if finding.reason == "ReadOnly" else NotReady
                 raise kind(Edge.APPLIER_TARGET, finding.reason, finding.sentence)
             database.execute("SET session_replication_role = replica")
-            bench.ledger.take_over(self._has_written)
+            kit.ledger.take_over(self._has_written)
             self._has_written = True
-            yield bench
+            yield kit
 
-    def _bench(self, database: Database) -> Bench:
+    def _kit(self, database: Database) -> Kit:
         ledger, definitions = Ledger(database, self.config), Definitions(database)
         router = Router(ledger, definitions, Mappings(self.config.target.mappings, self._secrets.hmac_key))
-        return Bench(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database), Sieve(database))
+        return Kit(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database), Sieve(database))

@@ -11,16 +11,16 @@ from contextlib import suppress
 import psycopg
 
 from headrace.applier.errands import Await, Errand
+from headrace.applier.kit import Kit
 from headrace.applier.tracking import TableState
-from headrace.applier.work import Bench
 from headrace.module.digests import digest_rows
 from headrace.spec.commands import Verified
 from headrace.stream.messages import Digest
 
 
-def verify(bench: Bench, names: list[str], repair: bool, run: Await) -> Iterator[Verified | None]:
-    states = {name: bench.ledger.tables[name] for name in names}
-    agreed = yield from _agree_by_digest(bench, [name for name, it in states.items() if _is_plain(name, it)], run)
+def verify(kit: Kit, names: list[str], repair: bool, run: Await) -> Iterator[Verified | None]:
+    states = {name: kit.ledger.tables[name] for name in names}
+    agreed = yield from _agree_by_digest(kit, [name for name, it in states.items() if _is_plain(name, it)], run)
     for name, digest in agreed.items():
         yield Verified(table=str(states.pop(name).destination), rows=digest.rows, differences=0, unexplained=0)
     errand = Errand([name for name, it in states.items() if not it.facts.withheld], mends=repair)
@@ -43,15 +43,15 @@ def _is_plain(name: str, state: TableState) -> bool:
     return not (state.mapping or state.facts.mapping or state.difference(name, is_missing=False))
 
 
-def _agree_by_digest(bench: Bench, names: list[str], run: Await) -> Generator[None, None, dict[str, Digest]]:
-    database, ours = bench.database, {}
-    tables = {name: bench.definitions.get(bench.ledger.tables[name].destination) for name in names}
+def _agree_by_digest(kit: Kit, names: list[str], run: Await) -> Generator[None, None, dict[str, Digest]]:
+    database, ours = kit.database, {}
+    tables = {name: kit.definitions.get(kit.ledger.tables[name].destination) for name in names}
 
     def digest() -> None:
         # An error leaves the remaining tables to the comparison of rows, which reports it properly.
         with suppress(psycopg.Error):
             for name, table in tables.items():
-                columns = [it.column.name for it in bench.ledger.tables[name].facts.columns]
+                columns = [it.column.name for it in kit.ledger.tables[name].facts.columns]
                 if table and table.columns.keys() >= set(columns):
                     ours[name] = digest_rows(database, columns, table.rows)
 

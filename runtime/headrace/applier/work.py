@@ -1,35 +1,28 @@
 """One transaction on the target: its chunks, the records of what it skipped, and the position, all or nothing."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import TypeVar
 
 import psycopg
 
 from headrace.applier import rulings
 from headrace.applier.blame import Lessons, Suspects, Touch
-from headrace.applier.careful import EVERY_TRY, CarefulPath, Failed, Outcome
+from headrace.applier.careful import EVERY_TRY, Failed, Outcome
 from headrace.applier.chunks import Chunk
-from headrace.applier.conflicts import Conflicts
-from headrace.applier.definitions import Definitions
 from headrace.applier.failures import broke
 from headrace.applier.fast import apply_fast
-from headrace.applier.ledger import Ledger
-from headrace.applier.router import Router
+from headrace.applier.kit import Kit
 from headrace.applier.rules import Rule
 from headrace.applier.rulings import Case, Court, Stop
-from headrace.applier.sieve import Sieve, came_true
-from headrace.applier.spool import Spool
-from headrace.applier.tracking import TableState
+from headrace.applier.sieve import came_true
 from headrace.applier.wire import Doubt
-from headrace.module.database import Database
-from headrace.module.reporter import Reporter
 from headrace.policy.classify import is_data_error
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Ruling
-from headrace.spec.handler import Edge
+from headrace.spec.handler import Action, Edge
 from headrace.stream.messages import SkippedVector
 from headrace.stream.pgoutput import DELETE
 
@@ -42,60 +35,35 @@ class Again(Exception):
     """The transaction must be rolled back and read anew, with what has been learnt."""
 
 
-@dataclass
-class Bench:
-    """What every transaction of a session works with."""
-
-    database: Database
-    ledger: Ledger
-    conflicts: Conflicts
-    definitions: Definitions
-    router: Router
-    careful: CarefulPath
-    sieve: Sieve
-    caution: int = 0
-    """How many chunks go straight to the careful path, because the fast one has just been in vain."""
-    misses: int = 0
-
-    def is_missing(self, state: TableState) -> bool:
-        return bool(state.need) and state.may_wait and self.definitions.get(state.destination) is None
-
-    def report_tables(self, reporter: Reporter) -> None:
-        states = self.ledger.tables
-        reporter.figures.skipped = sum(it.skipped for it in states.values())
-        found = (it.difference(name, self.is_missing(it)) for name, it in states.items())
-        reporter.set_out_of_sync([sentence for sentence in found if sentence])
-
-
 class Work:
-    def __init__(self, bench: Bench, court: Court, lessons: Lessons) -> None:
-        self.bench = bench
+    def __init__(self, kit: Kit, court: Court, lessons: Lessons, record: Callable[[Iterable[Case]], None]) -> None:
+        self.kit = kit
         self.court = court
         self.lessons = lessons
-        self.cases: Spool[list[Case]] = Spool()
+        self.record = record
         self.absent: Counter[bool] = Counter()
         """By whether the vector was a delete."""
         self.vectors = 0
-        self._database = bench.database
+        self._database = kit.database
         self.suspects = Suspects()
         self._unit = Commit.before(0)
         self._has_savepoint = False
 
     def apply(self, chunk: Chunk) -> None:
         """Raises Stop with nothing of the chunk applied."""
-        bench = self.bench
+        kit = self.kit
         if not any(chunk.steps):
             return
         self._unit = chunk.unit or self._unit
         if self.lessons.verdict:
             self._deliver_verdict(chunk, *self.lessons.verdict)
         outcome = None
-        if bench.caution or self.lessons.needs_care:
-            bench.caution = max(0, bench.caution - 1)
+        if kit.caution or self.lessons.needs_care:
+            kit.caution = max(0, kit.caution - 1)
         elif outcome := self.attempt(lambda: self._apply_fast(chunk)):
-            bench.misses = 0
+            kit.misses = 0
         else:
-            bench.caution, bench.misses = min(2**bench.misses // 2, _LONGEST_CAUTION), min(bench.misses + 1, 8)
+            kit.caution, kit.misses = min(2**kit.misses // 2, _LONGEST_CAUTION), min(kit.misses + 1, 8)
         self._judge(chunk, outcome or self._apply_carefully(chunk))
         self.vectors += len(chunk.steps)
 
@@ -112,7 +80,7 @@ class Work:
             return None
 
     def check_definitions(self) -> None:
-        if self.bench.definitions.drop_outdated(self.bench.router.used):
+        if self.kit.definitions.drop_outdated(self.kit.router.used):
             raise Again
 
     def judge_rules(self) -> None:
@@ -136,25 +104,24 @@ class Work:
 
     def _blame(self, touch: Touch, rule: Rule) -> None:
         self.lessons.blame(touch.seq, broke(rule))
-        try:
-            self.court.rule(Case(self._unit, touch.seq, touch.table, touch.table, touch.opcode, {}, broke(rule)))
-        except Stop as stop:
-            self.lessons.verdict = touch.seq, stop.case.ruling
-            raise Again from None
+        ruling = self.court.rule(self._unit, touch.seq, broke(rule), touch.opcode, touch.table)
+        if ruling.action != Action.CONTINUE:
+            self.lessons.verdict = touch.seq, ruling
+            raise Again
 
     def _deliver_verdict(self, chunk: Chunk, seq: int, ruling: Ruling) -> None:
         at = seq - chunk.vectors_before - 1
         if 0 <= at < len(chunk.steps):
             self.lessons.verdict = None
-            raise Stop(rulings.describe(chunk, at, self.lessons.left_out(chunk)[at])._replace(ruling=ruling), 0)
+            raise Stop(rulings.describe(chunk, at, self.lessons.left_out(chunk)[at], ruling), 0)
 
     def _apply_fast(self, chunk: Chunk) -> Outcome:
-        bench = self.bench
-        suspects = bench.sieve.suspects(chunk) if bench.sieve.is_wary else {}
+        kit = self.kit
+        suspects = kit.sieve.suspects(chunk) if kit.sieve.is_wary else {}
         sound, doomed = chunk.split(suspects)
-        touches = apply_fast(self._database, bench.careful, sound)
+        touches = apply_fast(self._database, kit.careful, sound)
         offending = {rule: found for rule in touches if (found := rule.offending(self._database, list(touches[rule])))}
-        outcome = bench.careful.apply(doomed) if suspects else Outcome()
+        outcome = kit.careful.apply(doomed) if suspects else Outcome()
         if (offending and chunk.starts) or not came_true(chunk, suspects, outcome):
             raise Doubt
         for rule, keys in offending.items():
@@ -164,7 +131,7 @@ class Work:
     def _apply_carefully(self, chunk: Chunk) -> Outcome:
         left_out = self.lessons.left_out(chunk)
         self._mark()
-        outcome = self.bench.careful.apply(chunk, left_out)
+        outcome = self.kit.careful.apply(chunk, left_out)
         outcome.failures += [Failed(at, EVERY_TRY, False, failure) for at, failure in left_out.items()]
         self.suspects.note(self._database, chunk, outcome)
         return outcome
@@ -173,29 +140,30 @@ class Work:
         if outcome.failures:
             self.check_definitions()
         try:
-            cases = list(self.court.hear(chunk, outcome))
+            # Recorded only once all are heard, since a Stop voids the chunk.
+            heard = list(self.court.hear(chunk, outcome))
         except Stop:
             self._undo()
             raise
-        if not self.bench.sieve.learn(chunk, outcome) or outcome.absent:
-            self.bench.caution = max(self.bench.caution, 1)
-        for at, step in enumerate([] if chunk.is_plain else chunk.steps):
-            if isinstance(step, SkippedVector):
-                cases.append(
-                    rulings.from_capture(chunk, at, step, self.bench.ledger.tables[str(step.table)].destination)
-                )
-        if cases:
-            self.cases.add(cases)
+        if not self.kit.sieve.learn(chunk, outcome) or outcome.absent:
+            self.kit.caution = max(self.kit.caution, 1)
+        markers = (
+            rulings.from_capture(chunk, at, step, self.kit.ledger.tables[str(step.table)].destination)
+            for at, step in enumerate([] if chunk.is_plain else chunk.steps)
+            if isinstance(step, SkippedVector)
+        )
+        cases = chain((rulings.describe(chunk, it.at, it.failure, ruling) for it, ruling in heard), markers)
+        self.record(cases)
         self._count_absent(chunk, outcome)
 
     def _count_absent(self, chunk: Chunk, outcome: Outcome) -> None:
         tries: Counter[int] = Counter()
         for failed in outcome.failures:
             if failed.blamed:
-                transaction = rulings.transaction_of(chunk, failed.at)
+                transaction = chunk.transaction_of(failed.at)
                 tries[transaction] = max(tries[transaction], failed.attempt + 1)
         for at, attempt in outcome.absent:
-            if attempt == tries[rulings.transaction_of(chunk, at)]:
+            if attempt == tries[chunk.transaction_of(at)]:
                 self.absent[chunk.payloads[at][0] == DELETE] += 1
 
     def _mark(self) -> None:
@@ -206,7 +174,7 @@ class Work:
 
     def _undo(self) -> None:
         self._database.execute("ROLLBACK TO chunk", prepare=False)
-        self.bench.careful.rolled_back()
+        self.kit.careful.rolled_back()
 
 
 def _unpinned(rule: Rule) -> HeadraceError:

@@ -8,10 +8,10 @@ from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
 from headrace.policy.errors import HeadraceError
+from headrace.rows import Relation
 from headrace.spec.handler import Edge
 from headrace.spec.report import CaptureMemory
 from headrace.spec.tables import TableName
-from headrace.stream.rows import Relation
 
 
 class Concealment:

@@ -22,10 +22,10 @@ from headrace.module.database import Database
 from headrace.module.digests import digest_rows
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
+from headrace.rows import from_copy_text, to_copy_text
 from headrace.spec.report import CopyProgress
 from headrace.stream import messages, pgoutput
 from headrace.stream.messages import COPY_START, ROWS, TABLE_END, TABLE_START, CopyStart, Keys
-from headrace.stream.rows import from_copy_text, to_copy_text
 
 
 class KeyRewritten(Exception):

@@ -8,11 +8,11 @@ from headrace.mapping.errors import FormulaFailed
 from headrace.module.reporter import Reporter
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Judge, Ruling, advice
+from headrace.rows import Row
 from headrace.spec.handler import Action, Edge, ErrorType
 from headrace.spec.tables import TableName
 from headrace.stream import messages
 from headrace.stream.records import ErrorRecord, describe_vector
-from headrace.stream.rows import Row
 
 
 class Place(NamedTuple):

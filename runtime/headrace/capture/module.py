@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psycopg
 import structlog
+from pydantic_core import to_json
 
 from headrace.capture import slots
 from headrace.capture.commands import CaptureCommands
@@ -30,7 +31,7 @@ from headrace.policy.handlers import Judge
 from headrace.spec.handler import Action, Edge
 from headrace.spec.module import CaptureConfig
 from headrace.stream.reader import FrameReader
-from headrace.stream.records import ErrorRecord, publish
+from headrace.stream.records import ErrorRecord, to_kafka
 from headrace.stream.sender import open_sender
 from headrace.stream.topics import Topics
 from headrace.stream.writer import FrameWriter
@@ -95,7 +96,8 @@ class Capture:
                 raise self._survey_error
 
         def record(failure: ErrorRecord) -> None:
-            publish(records, names.error_topic, failure, "", record_limit)
+            key, value, headers = to_kafka(failure, to_json(failure.vector), "", record_limit)
+            records.send(names.error_topic, value, key=key, headers=headers)
             if failure.action != Action.CONTINUE:
                 records.flush()
 

@@ -8,8 +8,8 @@ from psycopg import sql
 
 from headrace.capture.selection import Selection
 from headrace.module.database import Database
+from headrace.rows import Column, Relation
 from headrace.spec.tables import TableName
-from headrace.stream.rows import Column, Relation
 
 
 class SourceColumn(NamedTuple):

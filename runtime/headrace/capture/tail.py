@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from headrace.rows import Relation, from_copy_text
 from headrace.spec.base import Model
 from headrace.spec.module import CaptureConfig
 from headrace.spec.tables import TableName, TablePattern
@@ -16,7 +17,6 @@ from headrace.stream.kafka import Kafka
 from headrace.stream.messages import COPY_START, ROWS, SKIPPED, CopyStart, SkippedVector
 from headrace.stream.reader import FrameReader
 from headrace.stream.records import describe_vector
-from headrace.stream.rows import Relation, from_copy_text
 
 _OPERATIONS = {pgoutput.INSERT: "INSERT", pgoutput.UPDATE: "UPDATE", pgoutput.DELETE: "DELETE"}
 

@@ -12,10 +12,10 @@ from headrace.capture.publisher import Publisher
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import FormulaFailed, MappingMismatch
 from headrace.policy.continuity import Commit, Replay
+from headrace.rows import UNCHANGED
 from headrace.stream import pgoutput
 from headrace.stream.messages import LOST
 from headrace.stream.pgoutput import BEGIN, COMMIT, DELETE, INSERT, RELATION, TRUNCATE, UPDATE
-from headrace.stream.rows import UNCHANGED
 
 _CHANGES = (INSERT, UPDATE, DELETE)
 

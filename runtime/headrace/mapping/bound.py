@@ -8,8 +8,8 @@ from headrace.mapping.errors import FormulaFailed, MappingMismatch
 from headrace.mapping.formula.compiler import Formula, compile_formula, result_type
 from headrace.mapping.names import spell_all
 from headrace.mapping.rules import ColumnRule, TableRule
+from headrace.rows import NULL, UNCHANGED, Column, Relation, Row
 from headrace.spec.tables import TableName
-from headrace.stream.rows import NULL, UNCHANGED, Column, Relation, Row
 
 _Step = int | Formula | None
 """Where an output comes from: a position in the incoming row, a formula, or nowhere."""

@@ -6,10 +6,10 @@ from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.rules import ReadSecret, TableRule
 from headrace.mapping.validation import mapping_problems
+from headrace.rows import Relation
 from headrace.spec.base import fingerprint
 from headrace.spec.mappings import TableMapping
 from headrace.spec.tables import TableName, TablePattern
-from headrace.stream.rows import Relation
 
 _UNMAPPED = TableRule()
 

@@ -3,6 +3,7 @@
 import re
 import string
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 MAX_IDENTIFIER_BYTES = 63
@@ -49,6 +50,7 @@ class TablePattern:
         return _matches(self.schema, table.schema) and _matches(self.name, table.name)
 
 
+@lru_cache(maxsize=4096)
 def spell(identifier: str) -> str:
     """The identifier as a user would write it in a manifest."""
     return identifier if _BARE.fullmatch(identifier) else '"' + identifier.replace('"', '""') + '"'

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from headrace.rows import Column, Relation
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
-from headrace.stream.rows import Column, Relation
 
 CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED, LOST = b"cbtresl"
 

@@ -1,15 +1,21 @@
 """PostgreSQL's logical replication messages, protocol version 1, with values as text."""
 
 import struct
+from itertools import chain, compress
 from typing import Any
 
+import msgpack
+
 from headrace.policy.continuity import Commit
+from headrace.rows import NULL, UNCHANGED, Column, Relation, Row
 from headrace.spec.tables import TableName
-from headrace.stream.rows import NULL, UNCHANGED, Column, Relation, Row
 
 BEGIN, COMMIT, RELATION, INSERT, UPDATE, DELETE, TRUNCATE = b"BCRIUDT"
 POSTGRES_EPOCH = 946_684_800
 _NEW, _TEXT, _NULL = b"Ntn"
+_MARKERS = {_NULL: NULL, ord("u"): UNCHANGED}
+_AMBIGUOUS_LENGTH = _TEXT << 8
+_SHORT_TAGS = [b"t" + length.to_bytes(4) for length in range(256)]
 _FULL = ord("f")
 _BEGIN = struct.Struct(">xQqI")
 _COLUMN_TYPE = struct.Struct(">Ii")
@@ -77,6 +83,27 @@ def decode_change(message: bytes) -> tuple[Row | None, Row | None]:
         at += 3
 
 
+def decode_changes(messages: list[bytes]) -> list[tuple[Row | None, Row | None]]:
+    """The same for many changes of one relation, several times as fast.
+
+    A row is MessagePack but for its tags: a count is an array16, `t` and a length is a bin32, and `n` and `u` are small
+    numbers. Text holds no zero byte, so `t` before one is a tag, in any message too short for a length to look like it.
+    """
+    is_simple = [len(it) < _AMBIGUOUS_LENGTH and (it[5] == _NEW or it[0] == DELETE) for it in messages]
+    simple = [it[6:] for it in compress(messages, is_simple)]
+    packed = b"\xdc".join([b"", *simple]).replace(b"t\0", b"\xc6\0")
+    rows = msgpack.unpackb(b"\xdd" + len(simple).to_bytes(4) + packed)
+    if int in set(map(type, chain.from_iterable(rows))):
+        rows = [[_MARKERS[it] if it.__class__ is int else it for it in row] for row in rows]
+    if len(rows) == len(messages):
+        return [(row, None) if it[0] == DELETE else (None, row) for it, row in zip(messages, rows, strict=True)]
+    row = iter(rows).__next__
+    return [
+        decode_change(it) if not unpacked else (row(), None) if it[0] == DELETE else (None, row())
+        for it, unpacked in zip(messages, is_simple, strict=True)
+    ]
+
+
 def sorted_by_first_value(changes: list[bytes]) -> list[Any]:
     """By the length and then the text of each change's first value, which puts whole numbers in order.
 
@@ -102,10 +129,11 @@ def encode_change(kind: int, relation_id: bytes, old: Row | None, new: Row | Non
     for tag, row in ((b"K", old), (b"N", new)):
         if row is not None:
             parts += [tag, len(row).to_bytes(2)]
-            parts += [
-                b"n" if value == NULL else b"u" if value == UNCHANGED else b"t" + len(value).to_bytes(4) + value
-                for value in row
-            ]
+            for value in row:
+                if value in (NULL, UNCHANGED):
+                    parts.append(b"n" if value == NULL else b"u")
+                else:
+                    parts += (_SHORT_TAGS[len(value)] if len(value) < 256 else b"t" + len(value).to_bytes(4), value)
     return b"".join(parts)
 
 

@@ -1,17 +1,21 @@
 """The record of a vector that failed, and its form in the error and conflict topics."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from headrace.rows import Relation, Row, to_named
 from headrace.spec.handler import Action, ErrorType, Subtype
 from headrace.spec.tables import TableName
-from headrace.stream.rows import Relation, Row, to_named
-from headrace.stream.sender import Sender
 
 _VALUE_CHARACTERS = 128
 _HEADER_ROOM = 4_096
 MOST_RECORD_BYTES = 900_000
+
+
+KafkaRecord = tuple[str, bytes, list[tuple[str, bytes]]]
+"""Key, value and headers."""
 
 
 class ErrorRecord(NamedTuple):
@@ -42,7 +46,8 @@ def describe_vector(relation: Relation, old: Row | None, new: Row | None) -> dic
     return vector
 
 
-def publish(sender: Sender, topic: str, record: ErrorRecord, target: str, limit: int) -> None:
+def to_kafka(record: ErrorRecord, vector: bytes, target: str, limit: int) -> KafkaRecord:
+    """`vector` is the record's own, as JSON."""
     row: dict[str, str | None] = record.vector.get("new") or record.vector.get("old") or {}
     value = to_json(
         {
@@ -53,20 +58,16 @@ def publish(sender: Sender, topic: str, record: ErrorRecord, target: str, limit:
             "vector": {name: text[:_VALUE_CHARACTERS] for name, text in row.items() if text is not None},
         }
     )
-    headers: dict[str, str | bytes] = {
-        "table": str(record.table),
-        "target": target,
-        "error_type": record.type,
-        "error_subtype": record.subtype or "",
-        "handler": record.handler or "",
-        "action": record.action,
-    }
-    vector = to_json(record.vector)
-    room = min(limit, MOST_RECORD_BYTES) - len(value) - _HEADER_ROOM
-    if len(vector) > room:
+    headers = _common_headers(record.table, target, record.type, record.subtype, record.handler, record.action)
+    if len(vector) > min(limit, MOST_RECORD_BYTES) - len(value) - _HEADER_ROOM:
         key = {name: text and text[:_VALUE_CHARACTERS] for name, text in row.items() if name in record.vector["key"]}
-        headers |= {"key": to_json(key), "truncated": "true"}
+        headers = [*headers, ("key", to_json(key)), ("truncated", b"true")]
     else:
-        headers["vector"] = vector
-    name = f"{record.source_id}:{record.gradely_id}:{record.seq}:{target}"
-    sender.send(topic, value, key=name, headers=headers)
+        headers = [*headers, ("vector", vector)]
+    return f"{record.source_id}:{record.gradely_id}:{record.seq}:{target}", value, headers
+
+
+@lru_cache
+def _common_headers(*values: object) -> list[tuple[str, bytes]]:
+    names = ("table", "target", "error_type", "error_subtype", "handler", "action")
+    return [(name, str(value or "").encode()) for name, value in zip(names, values, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from headrace.stream.kafka import Kafka
 
@@ -31,10 +31,11 @@ class Sender:
             self._heard = time.monotonic()
         while True:
             try:
-                with self._kafka.translating(topic):
-                    self._producer.produce(topic, value, **fields)
+                self._producer.produce(topic, value, **fields)
             except BufferError:
                 self.poll(0.1)
+            except KafkaException as error:
+                raise self._kafka.failure(error.args[0], topic) from error
             else:
                 self.unacknowledged += 1
                 return

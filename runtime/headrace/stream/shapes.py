@@ -4,9 +4,9 @@ from typing import Protocol
 
 from pydantic import Field
 
+from headrace.rows import Relation
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
-from headrace.stream.rows import Relation
 
 
 class Mapped(Protocol):

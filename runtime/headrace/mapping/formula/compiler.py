@@ -12,7 +12,7 @@ from headrace.mapping.formula.kinds import BLANK_PADDED_OID, KIND_OF_OID, Kind
 from headrace.mapping.formula.terms import Term, Terms
 from headrace.mapping.formula.translation import Translator
 from headrace.mapping.formula.tree import Node, inputs_of
-from headrace.stream.rows import NULL, UNCHANGED, Column, Row
+from headrace.rows import NULL, UNCHANGED, Column, Row
 
 Formula = Callable[[Row], bytes]
 
