@@ -47,6 +47,8 @@ class Children:
             except ApiError as error:
                 if not error.refused:
                     raise
+                if error.namespace_terminating:
+                    return Refusal("NamespaceTerminating", "The namespace is being deleted, and the graph with it")
                 cure = "mend spec.pods, or the namespace's quota or policy"
                 return Refusal("WorkloadRefused", f"{kind.name} {name} was refused: {error}; {cure}")
         for (kind, name), found in reversed(unwanted.items()):

@@ -137,7 +137,8 @@ class Pipeline:
     def await_captured(self):
         [(lsn,)] = self.source.admin("SELECT pg_logical_emit_message(true, 'test', '')")
         self.source.admin("SET synchronous_commit = on", "SELECT pg_current_xact_id()")
-        confirmed = f"SELECT bool_or(confirmed_flush_lsn > '{lsn}') FROM pg_replication_slots WHERE database = current_database()"
+        ours = "FROM pg_replication_slots WHERE database = current_database()"
+        confirmed = f"SELECT bool_or(confirmed_flush_lsn > '{lsn}') {ours}"
         self.until(lambda: self.source.admin(confirmed)[0][0])
 
     def log(self):

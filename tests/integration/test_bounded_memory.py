@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 FULL = "FULL_SIZES" in os.environ
-COPIED_ROWS, TRANSACTION_MB, VALUE_MB = (10_000_000, 2_000, 100) if FULL else (300_000, 250, 10)
+COPIED_ROWS, TRANSACTION_MB, VALUE_MB = (10_000_000, 2_000, 100) if FULL else (300_000, 320, 10)
 BASE_MB, COPIES_OF_A_ROW = 256, 8
 
 

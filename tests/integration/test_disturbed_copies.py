@@ -1,5 +1,13 @@
 """A copy matches one point of the stream, whatever happens on the source or to the modules while it runs."""
 
+import pytest
+
+from headrace.capture.snapshots import open_snapshot
+from headrace.capture.source import Source
+from headrace.policy.configs import module_configs
+from headrace.policy.errors import Contention
+from headrace.spec.report import CaptureMemory
+from headrace.spec.resources import ReplicationGraph
 from headrace_lab import Proxy
 from tests import manifests
 from tests.integration.databases import Database
@@ -52,6 +60,48 @@ def test_a_copy_whose_link_dies_in_silence_starts_again_and_leaves_nothing_behin
         pipeline.until(lambda: not source.admin(f"SELECT 1 {CAPTURE_SESSIONS} AND query ~ '^COPY'"))
         assert "ConnectionLost" in pipeline.log()
         pipeline.stop()
+
+
+def test_a_copy_that_is_killed_halfway_shows_nothing_and_ends_equal(pipeline):
+    source, target = pipeline.source, pipeline.target
+    pipeline.both("CREATE TABLE a (n int); ALTER TABLE a REPLICA IDENTITY FULL", TABLE)
+    source("INSERT INTO a SELECT generate_series(1, 1000)")
+    source("INSERT INTO t SELECT g, repeat(md5(g::text), 30) FROM generate_series(1, 30000) g")
+    copying = f"SELECT pid {CAPTURE_SESSIONS} AND query ~ '^COPY.*\"t\"'"
+    with Proxy(source.server.address, delay=0.02) as link, target.connect() as blocker:
+        pipeline.secrets["source"]["uri"] = link.route(source.uri)
+        with blocker.transaction():
+            blocker.execute("LOCK t IN SHARE MODE")
+            pipeline.start(wait=False)
+            pipeline.until(lambda: source.admin(copying))
+            pipeline.kill("capture")
+            link.delay = 0
+            source("DELETE FROM a WHERE n < 10")
+            pipeline.until(lambda: target.admin("SELECT FROM pg_locks WHERE NOT granted AND relation = 't'::regclass"))
+            pipeline.kill("applier/copy")
+            assert target("TABLE a") == []
+        pipeline.await_equal()
+        pipeline.stop()
+
+
+def test_a_table_that_is_rewritten_after_the_snapshot_is_not_read_as_empty(pipeline, tmp_path):
+    pipeline.source(TABLE, "INSERT INTO t VALUES (1, '5')")
+    pipeline.source.grant()
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "uri").write_text(pipeline.source.uri)
+    source = Source(module_configs(ReplicationGraph.model_validate(manifests.graph()), [])["capture"], tmp_path)
+    publisher = source.publisher(CaptureMemory())
+    with source.server.connect() as database:
+        publisher.create(database)
+        publisher.refresh(database)
+
+    def describe_too_late(database, describe=publisher.describe):
+        pipeline.source("ALTER TABLE t ALTER v TYPE int USING v::int")
+        return describe(database)
+
+    publisher.describe = describe_too_late
+    with pytest.raises(Contention, match="altered"), open_snapshot(source.server, publisher, ["public.t"], 100):
+        pass
 
 
 def test_a_slow_statement_is_waited_for_and_a_read_only_target_is_retried(pipeline):

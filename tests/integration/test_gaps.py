@@ -121,6 +121,20 @@ def test_a_gap_waits_for_a_person_where_the_graph_says_so(graph):
     await_healed(graph)
 
 
+def test_three_unfinished_resyncs_in_a_row_abort(graph):
+    graph.start()
+    with graph.source.connect() as writer, writer.transaction():
+        # No copy can begin while a transaction that has written stays open.
+        writer.execute("SELECT pg_current_xact_id()")
+        for gaps in range(1, 5):
+            lose_unread_records(graph)
+            graph.until(lambda gaps=gaps: graph.log().count("A resync will heal it") == gaps)
+            graph.await_state("Copying" if gaps < 4 else "Aborted")
+        graph.await_error("ResyncUnfinished")
+    resume(graph)
+    await_healed(graph)
+
+
 def test_a_stopped_graph_lets_go_of_the_wal_and_a_deleted_one_of_the_source(graph):
     graph.start()
     graph.spec["suspend"] = True

@@ -37,6 +37,19 @@ def test_an_invalidated_slot_heals_and_a_restored_source_aborts(lab, make_pipeli
         graph.cli("resync", "--yes")
         graph.await_status(lambda it: it["state"] == "Healthy")
         await_healed(graph)
+
+        backup = server.base_backup()
+        await_healed(graph)
+        graph.stop()
+        before = graph.target("TABLE t ORDER BY id")
+        server.restore(backup)
+        # This one has no slot, so nothing can be compared with what was sent.
+        for _ in range(2):
+            graph.source("UPDATE t SET v = 'diverged'")
+            graph.source.admin("SELECT pg_switch_wal()")
+        graph.start(wait=False)
+        graph.await_error("ContinuityUnproved")
+        assert graph.target("TABLE t ORDER BY id") == before
         graph.stop()
 
 

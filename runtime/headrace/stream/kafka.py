@@ -15,7 +15,11 @@ from headrace.spec.handler import Edge
 TIMEOUT_SECONDS = 5
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 _LEADERLESS = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
-_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+_FORBIDDEN = (
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+)
 _REFUSED_LOGIN = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _TELLING = (*_REFUSED_LOGIN, KafkaError._RESOLVE)
 
@@ -108,7 +112,7 @@ class Kafka:
             message = f"Topic {topic} is missing. Have an admin create it, or let `headrace resume` do so."
             return Unreachable(self.edge, "TopicMissing", message)
         if error.code() in _FORBIDDEN:
-            message = f"Kafka denies access to topic {topic}. Grant the ACLs that docs/security.md lists."
+            message = f"Kafka denies access to topic {topic}, or to group headrace. Grant the ACLs that docs/security.md lists."
             return Unreachable(self.edge, "TopicForbidden", message)
         cause = self._cause or error
         if cause.code() == KafkaError._AUTHENTICATION:
