@@ -24,4 +24,6 @@ def configure_logging(**context: str) -> None:
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(foreign_pre_chain=shared, processor=structlog.processors.JSONRenderer())
     )
+    # The driver logs errors that it meets while cleaning up after another, and PostgreSQL's messages quote values.
+    logging.getLogger("psycopg").setLevel(logging.CRITICAL)
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)

@@ -102,6 +102,27 @@ def test_many_children_of_a_missing_parent_are_skipped_in_a_few_tries(pipeline):
     assert pipeline.conflicts() == [("child", "I", "F", "C")] * 4000
 
 
+def test_foreign_keys_between_partitioned_tables_are_judged_from_both_ends(pipeline):
+    for name, columns in (("t", "a int, b text"), ("child", "id int, a int, b text")):
+        pipeline.source(f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({'a, b' if name == 't' else 'id'}))")
+        pipeline.target(
+            f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({'a, b' if name == 't' else 'id'}))"
+            f" PARTITION BY HASH ({columns.split()[0]})",
+            *(f"CREATE TABLE {name}{n} PARTITION OF {name} FOR VALUES WITH (MODULUS 2, REMAINDER {n})" for n in (0, 1)),
+        )
+    pipeline.target("ALTER TABLE child ADD FOREIGN KEY (a, b) REFERENCES t MATCH FULL")
+    pipeline.handle("skip")
+    pipeline.start()
+    pipeline.source(
+        "INSERT INTO t VALUES (1, 'x'), (2, 'y'); INSERT INTO child VALUES (1, 1, 'x'), (2, 1, 'y'), (3, 1, NULL)"
+    )
+    pipeline.await_rows("SELECT id FROM child", [(1,)])
+    pipeline.source("DELETE FROM t; INSERT INTO child VALUES (4, NULL, NULL)")
+    pipeline.await_rows("SELECT id FROM child ORDER BY 1", [(1,), (4,)])
+    assert pipeline.target("TABLE t") == [(1, "x")]
+    assert pipeline.conflicts() == [("child", "I", "F", "C"), ("child", "I", "F", "C"), ("t", "D", "F", "C")]
+
+
 def test_changes_that_do_not_fit_are_recorded_whole_and_never_cut(pipeline):
     pipeline.source(T, "CREATE TABLE gone (id int PRIMARY KEY)", "CREATE TABLE twin (LIKE t INCLUDING ALL)")
     pipeline.target(T.replace("text", "varchar(10)"), "CREATE TABLE gone (id int PRIMARY KEY)")

@@ -105,7 +105,9 @@ _COLUMNS = """
     SELECT a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
            EXISTS (SELECT FROM pg_attribute
                    WHERE attrelid = ANY (%(oids)s::oid[]) AND attname = a.attname AND attnotnull),
-           a.attgenerated <> '', a.attidentity = 'a', a.atthasdef OR a.attidentity <> '', a.attmissingval::text,
+           a.attgenerated <> '', a.attidentity = 'a', a.atthasdef OR a.attidentity <> ''
+               OR EXISTS (SELECT FROM pg_type WHERE oid = a.atttypid AND typdefault IS NOT NULL),
+           a.attmissingval::text,
            format_type(base.oid, CASE WHEN ARRAY[base.oid, base.typelem]
                                            && '{bpchar,varchar,bit,varbit}'::regtype[]::oid[]
                                       THEN -1 ELSE base.modifier END),

@@ -180,7 +180,7 @@ def find_misfit(bound: BoundMapping, table: TargetTable | None, unsent: list[str
             return misfit(
                 "428C9", f"the source does not send its generated column {column.name}; generate it on the target too"
             )
-        if column.not_null and not column.has_default:
+        if column.not_null and not (column.has_default or table.has_triggers):
             return misfit(
                 "23502",
                 f"the target requires column {column.name}, which the source lacks; drop it or give it a default",

@@ -96,8 +96,7 @@ _FOREIGN_KEYS = """
         JOIN pg_attribute f ON (f.attrelid, f.attnum) = (c.conrelid, k.child)
         JOIN pg_attribute p ON (p.attrelid, p.attnum) = (c.confrelid, k.parent)
         JOIN pg_operator o ON o.oid = k.operator) pairs
-    WHERE c.oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[]) AND tgenabled = 'O'
-                    UNION SELECT oid FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[]) AND child.relkind = 'p')
+    WHERE c.oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[]) AND tgenabled = 'O')
       AND c.contype = 'f' AND NOT coalesce((to_jsonb(c) -> 'conperiod')::bool, false)
     ORDER BY c.oid
 """

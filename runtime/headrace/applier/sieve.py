@@ -155,15 +155,15 @@ class _Groups:
     def _gather(self, plan: Plan) -> _Group:
         payloads = self._chunk.payloads
         places = [at for at, step in enumerate(self._chunk.steps) if step is plan]
-        ours = [payloads[at] for at in places]
-        changes = take_all_apart(ours)
-        for at, payload, change in zip(places, ours, changes, strict=True):
+        own = [payloads[at] for at in places]
+        changes = take_all_apart(own)
+        for at, payload, change in zip(places, own, changes, strict=True):
             payloads[at] = (payload[0], *change)
         try:
             rows = {at: new for at, (_, new) in zip(places, plan.mapped(changes), strict=True) if new is not None}
         except FormulaFailed:
             raise Doubt from None
-        return _Group(plan, list(rows), list(rows.values()), all(it[0] == INSERT for it in ours))
+        return _Group(plan, list(rows), list(rows.values()), all(it[0] == INSERT for it in own))
 
 
 def came_true(chunk: Chunk, suspects: dict[int, Trouble], outcome: Outcome) -> bool:

@@ -99,7 +99,7 @@ class ReplicationStream:
                     room -= size
                     starved = False
                     if data[0] == _DATA:
-                        messages.append(bytes(data)[_DATA_HEADER:])
+                        messages.append(data[_DATA_HEADER:].tobytes())
                     else:
                         self._keepalive(data)
                 elif size < 0:

@@ -66,10 +66,6 @@ class FrameWriter:
             self.flush(leave=_MOST_IN_FLIGHT)
         self.sent_at = time.monotonic()
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._in_flight
-
     def flush(self, leave: int = 0) -> None:
         self._sender.poll()
         self._sender.flush(leave)
