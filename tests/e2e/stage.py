@@ -100,10 +100,10 @@ class Graph:
         selector = f"--field-selector=involvedObject.kind=ReplicationGraph,involvedObject.name={self.name}"
         return json.loads(self.space("get", "events", selector, "--output=json"))["items"]
 
-    def wait_event(self, reason, *texts):
+    def wait_event(self, reason, *texts, besides=()):
         def posted():
             matching = (it for it in self.events() if all(text in it["message"] for text in texts))
-            return next((it for it in matching if it["reason"] == reason), None)
+            return next((it for it in matching if it["reason"] == reason and it not in besides), None)
 
         return wait_until(posted, f"an Event {reason} of {self.name} that says {texts}", interval=0.5)
 

@@ -75,8 +75,9 @@ def test_an_abort_outlives_its_pod_and_the_operator_and_ends_by_the_resume_annot
     assert [line["state"] for line in graph.log("applier/copy") if "state" in line] == ["Aborted"]
     assert graph.ids("copy") == [1, 2]
 
+    earlier = graph.events()
     graph.resume()
     graph.wait_row(6)
     graph.wait_states({})
     assert graph.is_equal("copy")
-    assert graph.wait_event("Healthy", "applier/copy is Healthy")["type"] == "Normal"
+    assert graph.wait_event("Healthy", besides=earlier)["type"] == "Normal"
