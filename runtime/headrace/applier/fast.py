@@ -21,7 +21,7 @@ _PIECE_BYTES = 256 * 1024
 
 def apply_fast(database: Database, careful: CarefulPath, chunk: Chunk) -> Touches:
     """Returns the keys touched."""
-    touches: Touches = defaultdict(set)
+    touches = Touches()
     start = 0
     with open_wire(database) as wire:
         for at, step in enumerate([] if chunk.is_plain else chunk.steps):
@@ -53,7 +53,7 @@ def _apply_run(wire: Wire, careful: CarefulPath, steps: list[Any], payloads: lis
         if outcome.failures or outcome.absent:
             raise Doubt
         for rule, touched in outcome.touches.items():
-            touches[rule].update(key for key, _ in touched)
+            touches.note(rule, (key for key, _ in touched))
 
 
 def _write_sets(wire: Wire, plan: Plan, group: list[Payload], touches: Touches) -> list[Payload]:

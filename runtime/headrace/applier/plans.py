@@ -110,6 +110,12 @@ class Plan(Route):
         map_old, map_row = self.bound.map_old, self.bound.map_row
         return [(None if old is None else map_old(old), None if new is None else map_row(new)) for old, new in changes]
 
+    def may_round(self, at: int) -> bool:
+        """Whether the target's column has a precision of its own, and so may store another value than was sent."""
+        column = self.columns[at]
+        is_length = column.cast_name in ("character varying", "bpchar")
+        return not is_length and column.type_modifier not in (-1, self.bound.output.columns[at].type_modifier)
+
     def assignments(self, positions: list[int], value: Callable[[int], Sql]) -> Sql:
         return commas(
             compose("{} = {}", self.columns[at].identifier, self.columns[at].cast(value(at))) for at in positions

@@ -3,7 +3,8 @@
 A change *touches* a key of such a constraint. At the end of a source transaction no touched key may *offend*.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,7 +70,26 @@ class Rule:
         return not database.execute(query).rowcount
 
 
-Touches = dict[Rule, set[Key]]
+class Touches:
+    """The keys that a chunk touched, without their vectors."""
+
+    def __init__(self) -> None:
+        self._keys: dict[Rule, set[Key]] = defaultdict(set)
+        self._parents: dict[int, set[Key]] = defaultdict(set)
+
+    def note(self, rule: Rule, keys: Iterable[Key]) -> None:
+        self._keys[rule].update(keys)
+
+    def note_written(self, rule: Rule, keys: Iterable[Key]) -> None:
+        (self._keys[rule] if rule.on_new_rows else self._parents[rule.constraint_oid]).update(keys)
+
+    def offending(self, database: Database) -> dict[Rule, set[Key]]:
+        found = {}
+        for rule, keys in self._keys.items():
+            # A parent that we wrote needs no look-up: if it has gone since, its going touched the key again.
+            known = self._parents[rule.constraint_oid] if rule.lacks_parent and not rule.match_full else set()
+            found[rule] = rule.offending(database, list(keys - known))
+        return {rule: keys for rule, keys in found.items() if keys}
 
 
 def to_key(texts: Sequence[str | None]) -> Key:

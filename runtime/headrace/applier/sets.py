@@ -24,6 +24,8 @@ def check_foldable(plan: Plan, folded: Folded) -> None:
         raise NeedsOrder
     for rule in plan.rules:
         _need_values(plan, rule.columns or [None], folded.updates)
+        if any(plan.may_round(plan.position[name]) for name in rule.columns or ()):
+            raise NeedsOrder
     if folded.superseded:
         if plan.has_generated_columns:
             raise NeedsOrder
@@ -52,16 +54,17 @@ def write(wire: Wire, plan: Plan, folded: Folded, touches: Touches) -> None:
     def note_gone(cursor: Cursor) -> None:
         for row in cursor.fetchall() if plan.referenced_by else ():
             for rule, key in zip(plan.referenced_by, row, strict=True):
-                touches[rule].add(to_key(key))
+                touches.note(rule, [to_key(key)])
 
     if folded.deletes and plan.key_index:
         wire.run(
             built(plan, statements.delete, plan.key), _columns(plan.key, folded.deletes), len(folded.deletes), note_gone
         )
     for rule in plan.rules:
-        if rule.on_new_rows and rule.columns:
-            columns = (map(itemgetter(plan.position[it]), chain(folded.inserts, folded.updates)) for it in rule.columns)
-            touches[rule].update(zip(*columns, strict=True))
+        columns = (
+            map(itemgetter(plan.position[it]), chain(folded.inserts, folded.updates)) for it in rule.columns or ()
+        )
+        touches.note_written(rule, zip(*columns, strict=True))
 
 
 def _by_shape(plan: Plan, rows: list[Row]) -> list[tuple[list[int], list[Row]]]:

@@ -30,6 +30,8 @@ _SETTINGS = {
     "synchronous_commit": "off",
     # A table that is small when a statement is planned may be large by the end of the transaction.
     "enable_seqscan": "off",
+    # Rows are looked up in key order, which costs far less than the planner's default supposes.
+    "random_page_cost": "1",
     "work_mem": "64MB",
 }
 

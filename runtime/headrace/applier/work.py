@@ -119,8 +119,7 @@ class Work:
         kit = self.kit
         suspects = kit.sieve.suspects(chunk) if kit.sieve.is_wary else {}
         sound, doomed = chunk.split(suspects)
-        touches = apply_fast(self._database, kit.careful, sound)
-        offending = {rule: found for rule in touches if (found := rule.offending(self._database, list(touches[rule])))}
+        offending = apply_fast(self._database, kit.careful, sound).offending(self._database)
         outcome = kit.careful.apply(doomed) if suspects else Outcome()
         if (offending and chunk.starts) or not came_true(chunk, suspects, outcome):
             raise Doubt
