@@ -12,7 +12,6 @@ from psycopg import generators, pq, sql
 from headrace.capture.failures import Failures, Place
 from headrace.capture.framer import Framer
 from headrace.capture.publisher import Published
-from headrace.capture.replication import BURST_BYTES
 from headrace.capture.requests import Job
 from headrace.capture.snapshots import Snapshot
 from headrace.mapping.bound import BoundMapping
@@ -26,6 +25,8 @@ from headrace.rows import from_copy_text, to_copy_text
 from headrace.spec.report import CopyProgress
 from headrace.stream import messages, pgoutput
 from headrace.stream.messages import COPY_START, ROWS, TABLE_END, TABLE_START, CopyStart, Keys
+
+_BLOCK_BYTES = 2 * 2**20
 
 
 class KeyRewritten(Exception):
@@ -118,7 +119,7 @@ class Copier:
                     mapped = []
             self._pending.append(head + to_copy_text(mapped))
         self._rows += count
-        if sum(map(len, self._pending)) >= BURST_BYTES // 2:
+        if sum(map(len, self._pending)) >= _BLOCK_BYTES // 2:
             self._framer.send_part(self._pending, ends=False)
             self._pending = []
 
@@ -147,7 +148,7 @@ def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, in
     pgconn = database.pgconn
     with database.waiting():
         _expect(pgconn.exec_(query.as_bytes(database)), pq.ExecStatus.COPY_OUT)
-    fetch, lines, room = pgconn.get_copy_data, [], BURST_BYTES
+    fetch, lines, room = pgconn.get_copy_data, [], _BLOCK_BYTES
     while True:
         size, line = fetch(1)
         if size > 0:
@@ -161,7 +162,7 @@ def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, in
             pgconn.consume_input()
             continue
         yield b"".join(lines), len(lines)
-        lines, room = [], BURST_BYTES
+        lines, room = [], _BLOCK_BYTES
         if size < 0:
             break
     # Unlike get_result, this lets other threads run while it waits.

@@ -8,6 +8,7 @@ import os
 import select
 import socket
 import struct
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ _BUSY_PAUSE_SECONDS = 0.025
 _BUSY_BYTES_PER_SECOND = 4e6
 _LEAST_WINDOW_BYTES = 64 * 1024
 _LINK_BYTES_PER_SECOND = 200e6
-_ROUND_TRIP = struct.Struct("68xI")
+_LEAST_ROUND_TRIP = struct.Struct("148xI")
 _DATA = ord("w")
 _DATA_HEADER = 25
 _KEEPALIVE = struct.Struct(">xQq?")
@@ -134,8 +135,9 @@ class ReplicationStream:
 def _bound_receive_window(descriptor: int) -> None:
     """Small enough to fill during a pause, and still large enough to keep a distant link busy."""
     with socket.socket(fileno=os.dup(descriptor)) as link:
-        if link.family != socket.AF_UNIX:
-            (microseconds,) = _ROUND_TRIP.unpack_from(link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104))
+        if link.family != socket.AF_UNIX and sys.platform == "linux":
+            counters = link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LEAST_ROUND_TRIP.size)
+            (microseconds,) = _LEAST_ROUND_TRIP.unpack(counters.ljust(_LEAST_ROUND_TRIP.size, b"\0"))
             window = max(_LEAST_WINDOW_BYTES, int(_LINK_BYTES_PER_SECOND * microseconds / 1e6))
             if window < 2**20:
                 link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
