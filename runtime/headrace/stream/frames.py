@@ -24,6 +24,7 @@ from headrace.spec.base import Model
 from headrace.spec.report import SourceIdentity
 
 VERSION = 1
+_LEAST_MESSAGE_BYTES = 56
 _MAGIC = b"HRF"
 _PREFIX = struct.Struct(">3sBII")
 
