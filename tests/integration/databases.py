@@ -57,7 +57,10 @@ class Database:
             variables = {"role": self.role, "owner": self.owner, "schema": schema}
             options = [f"--set={name}={value}" for name, value in {**variables, "ON_ERROR_STOP": 1}.items()]
             script = GRANTS / f"grants_{self.side}.sql"
-            subprocess.run(["psql", "-qX", self.superuser_uri, *options, "-f", script], check=True, capture_output=True)
+            with self.server.connect() as turn:
+                # A grant on a parameter rewrites one row for the whole server, and two at once fail.
+                turn.execute("SELECT pg_advisory_lock(1)")
+                subprocess.run(["psql", "-qX", self.superuser_uri, *options, "-f", script], check=True)
 
     def tables(self):
         return self.admin(

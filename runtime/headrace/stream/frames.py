@@ -90,7 +90,8 @@ def unpack_body(body: bytes) -> tuple[list[bytes], int]:
         raise DamagedFrame("has a body that cannot be unpacked") from error
     if type(messages) is not list or not set(map(type, messages)) <= {bytes} or not all(messages):
         raise DamagedFrame("has a body that is not a list of messages")
-    return messages, len(packed)
+    # Tiny messages weigh more in memory than on the wire, and batches are bounded by this size.
+    return messages, max(len(packed), _LEAST_MESSAGE_BYTES * len(messages))
 
 
 def encode_record(header: Header, body: bytes) -> bytes:
