@@ -154,10 +154,13 @@ class Pipeline:
         return {edge["name"]: edge["error"] for edge in self.status().get("edges", ()) if "error" in edge}
 
     def until(self, condition, *, may_abort=True, explain=lambda: ""):
-        deadline = time.monotonic() + PATIENCE
+        began = working_at = time.monotonic()
         while not (result := condition()):
-            stuck = not may_abort and self.status().get("state") == "Aborted"
-            if stuck or time.monotonic() > deadline:
+            now = time.monotonic()
+            if may_abort or self.status().get("state") != "Aborted":
+                working_at = now
+            # Status still shows an abort for a moment after the command that ended it.
+            if now - working_at > PATIENCE / 4 or now - began > PATIENCE:
                 raise AssertionError(f"{explain()}\n{self.status().get('message')}\n{self.log()[-4000:]}")
             time.sleep(0.05)
         return result
