@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from headrace.applier.ledger import Ledger
 from headrace.applier.work import Again
 from headrace.policy.continuity import Commit, Replay, source_id
-from headrace.policy.errors import HeadraceError
+from headrace.policy.errors import FormatTooNew, HeadraceError
 from headrace.spec.handler import Edge
 from headrace.stream.frames import Frame, Header
 from headrace.stream.reader import BadRecord, FrameReader, topic_in_use
@@ -45,6 +46,12 @@ class Feed:
         while (frame := self._read(seconds)) and not frame.header.begins:
             pass
         return frame
+
+    def unit_at_hand(self) -> Frame | None:
+        """The same without waiting. A frame that is too new is left for later, so that all before it can commit."""
+        with suppress(FormatTooNew):
+            return self.next_unit(0)
+        return None
 
     def put_back(self, frame: Frame) -> None:
         self._ahead = frame

@@ -12,7 +12,7 @@ from headrace.applier.compose import compose
 from headrace.applier.tracking import TableState
 from headrace.module.database import Database, one
 from headrace.policy.continuity import Commit
-from headrace.policy.errors import NotReady, Superseded
+from headrace.policy.errors import FormatTooNew, Superseded
 from headrace.spec.base import Model, fingerprint
 from headrace.spec.handler import Edge
 from headrace.spec.module import ApplierConfig
@@ -150,8 +150,7 @@ class Ledger:
                 one(database, compose("SELECT max(version) FROM {}", self.own("migrations"))) if self.exists() else 0
             )
             if (version or 0) > len(scripts):
-                message = f"Schema {self.schema} was written by a newer Headrace (version {version}); upgrade this one."
-                raise NotReady(_EDGE, "FormatTooNew", message)
+                raise FormatTooNew(_EDGE, f"Schema {self.schema}")
             schema = sql.Identifier(self.schema).as_string()
             for script in scripts[version or 0 :]:
                 text = script.read_text()

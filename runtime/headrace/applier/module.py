@@ -30,6 +30,10 @@ class Applier:
         self._reporter = reporter
         self._target = Target(config, secrets)
         settings = [config.target.connection, config.target.mappings, config.target.options]
+        abort = reporter.state.abort
+        if abort and abort.error.reason == BAD_RECORD and " has format version " in abort.error.message:
+            # Release 0.1.0 took a later frame for a bad one. Its abort ends here, and excuses no record.
+            reporter.state.abort = None
         self._supervisor = Supervisor(config, reporter, Edge.APPLIER_TARGET, settings)
         self._errands = Errands()
         self._is_first_session = True

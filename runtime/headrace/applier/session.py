@@ -89,7 +89,7 @@ class Session:
             frames.append((len(chunk.starts), frame.header.offset))
             self._kit.router.scan(frame.messages, chunk, feed.replay)
             size += frame.size
-            following = feed.next_unit(0) if size < BATCH_BYTES and not feed.replay else None
+            following = feed.unit_at_hand() if size < BATCH_BYTES and not feed.replay else None
             if following is None:
                 break
             if not _continues(frame, following):

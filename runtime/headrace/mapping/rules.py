@@ -7,7 +7,7 @@ from functools import cached_property
 
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.formula.syntax import parse
-from headrace.mapping.formula.tree import Node, inputs_of
+from headrace.mapping.formula.tree import Node, inputs_of, stored_text
 from headrace.mapping.names import column_name
 from headrace.spec.mappings import ColumnMapping, TableMapping
 from headrace.spec.tables import TablePattern
@@ -49,7 +49,7 @@ class ColumnRule:
     def meaning(self) -> str:
         # Fingerprints are stored where the Secret's readers are not the only readers, so guessing must be slow.
         key = hashlib.pbkdf2_hmac("sha256", self.key, b"headrace mapping", 50_000).hex() if self.key else None
-        return repr((self.name, self.output, self.formula, key))
+        return f"({self.name!r}, {self.output!r}, {stored_text(self.formula)}, {key!r})"
 
 
 @dataclass(frozen=True)

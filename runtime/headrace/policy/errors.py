@@ -43,5 +43,13 @@ class NotReady(HeadraceError):
     """A setting that a person must mend before the module can start. It is checked again until they have."""
 
 
+class FormatTooNew(NotReady):
+    """A later release stored something. Nothing is stepped over, so an upgrade goes on with nothing lost."""
+
+    def __init__(self, edge: Edge, what: str) -> None:
+        message = f"{what} was written by a newer Headrace. Upgrade this one, and it goes on from there."
+        super().__init__(edge, "FormatTooNew", message)
+
+
 class Superseded(HeadraceError):
     """A newer instance of this module has taken over."""

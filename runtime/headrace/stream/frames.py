@@ -9,6 +9,9 @@ or all or part of one other unit.
 
 A frame counts only if it landed at the offset that its writer expected. So the first frame of a new capture displaces
 all that an old one sends afterwards, and a repeated record is void, with no state in the reader.
+
+A reader steps over messages that it does not know. A unit that must not be stepped over therefore goes in a frame of a
+later version, at which an older reader stops. Every other frame stays at version 1.
 """
 
 import struct
@@ -23,7 +26,10 @@ from headrace.policy.continuity import Commit
 from headrace.spec.base import Model
 from headrace.spec.report import SourceIdentity
 
-VERSION = 1
+VERSION = 2
+"""The latest that this release reads."""
+_LAST_POSSIBLE_VERSION = 31
+"""Past this the byte is printable, and the record is somebody's text."""
 _LEAST_MESSAGE_BYTES = 56
 _MAGIC = b"HRF"
 _PREFIX = struct.Struct(">3sBII")
@@ -31,6 +37,10 @@ _PREFIX = struct.Struct(">3sBII")
 
 class DamagedFrame(Exception):
     """The text completes the sentence "The record ..."."""
+
+
+class NewerFrame(Exception):
+    """A later release wrote it."""
 
 
 class Checkpoint(Model):
@@ -43,6 +53,8 @@ class Checkpoint(Model):
     """Every transaction that committed before this has been sent whole."""
     last_commit: Commit
     skips: dict[str, int] = Field(default_factory=dict)
+    horizon: int = 0
+    """Every transaction id below this had ended when the source's catalog was last seen to be as it has been sent."""
 
 
 class Header(Model):
@@ -94,17 +106,19 @@ def unpack_body(body: bytes) -> tuple[list[bytes], int]:
     return messages, max(len(packed), _LEAST_MESSAGE_BYTES * len(messages))
 
 
-def encode_record(header: Header, body: bytes) -> bytes:
+def encode_record(header: Header, body: bytes, version: int = 1) -> bytes:
     head = header.model_dump_json(exclude_defaults=True).encode()
-    return _PREFIX.pack(_MAGIC, VERSION, zlib.crc32(body, zlib.crc32(head)), len(head)) + head + body
+    return _PREFIX.pack(_MAGIC, version, zlib.crc32(body, zlib.crc32(head)), len(head)) + head + body
 
 
 def decode_record(record: bytes) -> tuple[Header, bytes]:
     if len(record) < _PREFIX.size or not record.startswith(_MAGIC):
         raise DamagedFrame("was not written by Headrace")
     _, version, checksum, length = _PREFIX.unpack_from(record)
-    if version != VERSION:
-        raise DamagedFrame(f"has format version {version}, which this release cannot read")
+    if not 1 <= version <= _LAST_POSSIBLE_VERSION:
+        raise DamagedFrame("was not written by Headrace")
+    if version > VERSION:
+        raise NewerFrame
     rest = record[_PREFIX.size :]
     if zlib.crc32(rest) != checksum:
         raise DamagedFrame("is damaged: its checksum does not match")

@@ -14,7 +14,12 @@ from headrace.rows import Column, Relation
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
 
+# Later protocols of pgoutput use b, c and r too, so their messages can never pass into a frame as they are.
 CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED, LOST = b"cbtresl"
+# Every further kind lies outside ASCII, where pgoutput has none.
+CATALOG_CHANGE, PARTITION_WRITTEN = 0x80, 0x81
+FRAME_VERSIONS = {CATALOG_CHANGE: 2}
+"""The kinds that a reader must not step over, with the version of the frames that carry them."""
 
 
 class ColumnFacts(Model):
@@ -82,6 +87,8 @@ class CopyRequest(Model):
     keys: Keys | None = None
     digests: bool = False
     """Asks for no rows: an empty copy marks the position, and a later one brings the tables' digests as of it."""
+    reads: int = 1
+    """The latest version of frames that this applier reads. Capture sends none later until one has asked."""
 
 
 class Digest(Model):

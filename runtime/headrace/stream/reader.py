@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from headrace.policy.errors import HeadraceError, NotReady
+from headrace.policy.errors import FormatTooNew, HeadraceError, NotReady
 from headrace.spec.handler import Edge
-from headrace.stream.frames import DamagedFrame, Frame, Header, decode_record, unpack_body
+from headrace.stream.frames import DamagedFrame, Frame, Header, NewerFrame, decode_record, unpack_body
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
@@ -77,7 +77,7 @@ class FrameReader:
         while self.offset < end:
             if record := self._poll(0.2):
                 try:
-                    yield self.offset - 1, decode_record(record.value() or b"")[0]
+                    yield self.offset - 1, self._decode(record)[0]
                 except DamagedFrame:
                     continue
             elif time.monotonic() > deadline:
@@ -98,8 +98,15 @@ class FrameReader:
         self.record_time = record.timestamp()[1] / 1000
         return record
 
+    def _decode(self, record: Message) -> tuple[Header, bytes]:
+        try:
+            return decode_record(record.value() or b"")
+        except NewerFrame:
+            self.seek(self.offset - 1)
+            raise FormatTooNew(self._kafka.edge, f"The record at offset {self.offset} of topic {self.topic}") from None
+
     def _assemble(self, record: Message) -> Frame | None:
-        header, body = decode_record(record.value() or b"")
+        header, body = self._decode(record)
         if header.offset != record.offset():
             return None
         if header.part == 0:

@@ -42,6 +42,7 @@ class FrameWriter:
         ends: bool,
         after: Checkpoint | None = None,
         gap: str | None = None,
+        version: int = 1,
     ) -> None:
         body = pack_body(messages)
         starts = range(0, len(body), self._room)
@@ -61,7 +62,8 @@ class FrameWriter:
                 parts=len(starts),
             )
             self._in_flight.append((self.offset, header.checkpoint.lsn))
-            self._sender.send(self._topic, encode_record(header, body[start : start + self._room]), partition=0)
+            record = encode_record(header, body[start : start + self._room], version)
+            self._sender.send(self._topic, record, partition=0)
             self.offset, self.checkpoint, self._opened = self.offset + 1, header.checkpoint, True
             self.flush(leave=_MOST_IN_FLIGHT)
         self.sent_at = time.monotonic()

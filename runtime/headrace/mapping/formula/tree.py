@@ -1,4 +1,4 @@
-"""A parsed formula. Two spellings of one formula have the same tree, and so the same repr."""
+"""A parsed formula. Two spellings of one formula have the same tree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +32,19 @@ def inputs_of(formula: Node) -> frozenset[str]:
 
 def needs_key(formula: Node) -> bool:
     return any(isinstance(node, Call) and node.name == "hmac" for node in _walk(formula))
+
+
+def stored_text(node: Node | None) -> str:
+    """What a mapping's stored fingerprint is made from. Any change here would resync every table that has a formula."""
+    match node:
+        case Constant(value):
+            return f"Constant(value={value!r})"
+        case Input(column):
+            return f"Input(column={column!r})"
+        case Call(name, arguments):
+            listed = ", ".join(map(stored_text, arguments)) + "," * (len(arguments) == 1)
+            return f"Call(name={name!r}, arguments=({listed}))"
+    return "None"
 
 
 def _walk(node: Node) -> Iterator[Node]:
