@@ -6,11 +6,14 @@ import signal
 import subprocess
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 
 import psutil
 import psycopg
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests import manifests
 from tests.integration.databases import Database
@@ -104,6 +107,21 @@ class Pipeline:
         """What the command prints with -o json; a hint for people may follow it."""
         return json.JSONDecoder().raw_decode(self.cli(*words, "-o", "json", expect=expect))[0]
 
+    @contextmanager
+    def running(self, *words):
+        """Runs a command beside the block. Yields its process, for `outcome`."""
+        command = ["headrace", *words, "-f", self.manifest]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def outcome(self, process):
+        """The exit status, and what was printed."""
+        printed, _ = process.communicate(timeout=PATIENCE)
+        return process.returncode, printed
+
     def module_file(self, module, name):
         return self.folder / ".headrace" / f"default.{self.name}" / module.replace("/", "-") / name
 
@@ -134,6 +152,40 @@ class Pipeline:
         finally:
             applier.resume()
 
+    @contextmanager
+    def stopped(self):
+        """Neither module sees what the block does until it is all done."""
+        self.stop()
+        yield
+        self.start(grant=False, wait=False)
+
+    @contextmanager
+    def applier_suspended(self):
+        """Capture sees what the block does as it happens, and the applier once it is all in Kafka."""
+        self.spec["targets"][0]["suspend"] = True
+        self.apply()
+        self.await_status(lambda it: manifests.states(it)["applier/copy"] == "Suspended")
+        yield
+        self.await_captured()
+        del self.spec["targets"][0]["suspend"]
+        self.apply()
+
+    def await_catalogs_read(self):
+        """A barrier: a new table is copied only after both modules have looked at their catalogs."""
+        name = f"barrier_{uuid.uuid4().hex[:8]}"
+        self.target(f"CREATE TABLE {name} (id int PRIMARY KEY)")
+        self.source(f"CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (1)")
+        self.await_rows(f"TABLE {name}", [(1,)])
+
+    def await_fresh_status(self):
+        """The same barrier, which the status passes too: it names the table while the target lacks it."""
+        name = f"barrier_{uuid.uuid4().hex[:8]}"
+        self.source(f"CREATE TABLE {name} (id int PRIMARY KEY); INSERT INTO {name} VALUES (1)")
+        self.await_sync("False", name)
+        self.target(f"CREATE TABLE {name} (id int PRIMARY KEY)")
+        self.await_rows(f"TABLE {name}", [(1,)])
+        return self.await_status(lambda it: it["state"] == "Healthy" and name not in str(it), may_abort=False)
+
     def await_captured(self):
         [(lsn,)] = self.source.admin("SELECT pg_logical_emit_message(true, 'test', '')")
         self.source.admin("SET synchronous_commit = on", "SELECT pg_current_xact_id()")
@@ -142,7 +194,7 @@ class Pipeline:
         self.until(lambda: self.source.admin(confirmed)[0][0])
 
     def log(self):
-        return self.log_file.read_text()
+        return self.log_file.read_text() if self.log_file.exists() else ""
 
     def status(self):
         with suppress(FileNotFoundError):
@@ -152,6 +204,24 @@ class Pipeline:
     def errors(self):
         """By edge."""
         return {edge["name"]: edge["error"] for edge in self.status().get("edges", ()) if "error" in edge}
+
+    def in_sync(self):
+        """The InSync condition."""
+        return manifests.conditions(self.status()).get("InSync", {})
+
+    def metric(self, name, module="applier/copy", **labels):
+        """The sum of the samples that have these labels."""
+        port = json.loads(self.module_file(module, "endpoint.json").read_text())["metricsPort"]
+        with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/metrics")
+            families = text_string_to_metric_families(connection.getresponse().read().decode())
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def copied_rows(self):
+        """How many rows of each table capture has ever sent as copies, the barriers' tables aside."""
+        changes = map(json.loads, self.cli("tail", "--from-beginning", "--no-follow").splitlines())
+        return Counter(it["table"] for it in changes if it["operation"] == "COPY" and "barrier_" not in it["table"])
 
     def until(self, condition, *, may_abort=True, explain=lambda: ""):
         began = working_at = time.monotonic()
@@ -180,6 +250,29 @@ class Pipeline:
 
     def await_in_sync(self, wanted=True):
         return self.await_status(lambda it: manifests.conditions(it).get("InSync", {}).get("status") == str(wanted))
+
+    def await_sync(self, wanted, *words, may_abort=False):
+        """Waits until InSync has this status and all these words in its message, and returns it."""
+
+        def matching():
+            found = self.in_sync()
+            return found.get("status") == wanted and all(it in found["message"] for it in words) and found
+
+        return self.until(matching, may_abort=may_abort, explain=lambda: f"{self.in_sync()} is not {wanted} {words}")
+
+    def await_unproved(self, table):
+        assert self.await_sync("Unknown", table, "headrace verify")["reason"] == "Unproved"
+
+    def await_abort(self, *words):
+        """Waits until a module has aborted with all these words in its error's message, and returns the error."""
+
+        def matching():
+            status = self.status()
+            errors = (edge["error"] for edge in status.get("edges", ()) if "error" in edge)
+            found = next((it for it in errors if all(word in it["message"] for word in words)), None)
+            return status.get("state") == "Aborted" and found
+
+        return self.until(matching, explain=lambda: f"no abort with {words} in {self.errors()}")
 
     def await_rows(self, query, expected):
         """On the target."""
