@@ -15,6 +15,11 @@ Latency
     pgbench inserts rows at 1,000 transactions a second, each stamped with the time, and the target is polled every
     2 ms. The figure includes the source's commit and the wait for the next poll.
 
+Growth
+    Headrace alone runs a workload at its size and at ten times that. The figure is the ratio of the CPU seconds that
+    its modules and their backends take: about 10 where cost is linear, and 1 where size should not matter. A backlog
+    is one transaction, drained as above. Idle tables are measured for 10 s at a time, after 10 s to settle.
+
 After every run each table's row count and digest are compared with the source's, and recorded conflicts are counted.
 CPU and memory are sampled ten times a second; a backend's memory includes the shared buffers that it touched.
 

@@ -13,19 +13,23 @@ from headrace_bench import servers
 from headrace_bench.chart import draw_chart
 from headrace_bench.core_workloads import CORE
 from headrace_bench.debezium import DEBEZIUM_VERSION, Debezium, debezium_name
+from headrace_bench.growth import GrowthOutcome, measure_growth
+from headrace_bench.growth_workloads import GROWTH, GROWTH_SETTINGS, Growth
 from headrace_bench.headrace_run import Headrace
 from headrace_bench.native import Native
 from headrace_bench.results import Outcome
 from headrace_bench.stage import staged
-from headrace_bench.tables import figures_table, usage_table
+from headrace_bench.tables import figures_table, growth_table, usage_table
 from headrace_bench.trials import Entrant, Trial
 from headrace_bench.wide_workloads import WIDE
 from headrace_bench.workload import Variant, Workload
 from headrace_lab import LabError, current_lab
 from headrace_lab.programs import announce
 
-CHOICES = {workload.name: (workload,) for workload in (*CORE, *WIDE)} | {"core": CORE, "wide": WIDE}
-LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for each in (*CORE, *WIDE))
+GROUPS: dict[str, Sequence[Workload | Growth]] = {"core": CORE, "wide": WIDE, "growth": GROWTH}
+WORKLOADS = [workload for group in GROUPS.values() for workload in group]
+CHOICES = {workload.name: (workload,) for workload in WORKLOADS} | GROUPS
+LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for each in WORKLOADS)
 
 
 @click.command(epilog=LISTING, context_settings={"show_default": True, "max_content_width": 120})
@@ -36,7 +40,7 @@ LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for 
     metavar="NAME",
     multiple=True,
     default=["core", "wide"],
-    help="One of those below, or core or wide for a group. Repeatable.",
+    help="One of those below, or core, wide or growth for a group. Repeatable.",
 )
 @click.option(
     "--peer",
@@ -55,24 +59,33 @@ def main(
 ) -> None:
     """Time Headrace beside its peers. Exits with 1 if a contender fails or leaves a wrong target."""
     lab = current_lab()
-    servers.tune(lab)
+    chosen = {each.name: each for name in names for each in CHOICES[name]}.values()
+    servers.tune(lab, GROWTH_SETTINGS if any(isinstance(each, Growth) for each in chosen) else {})
     record = {"machine": servers.describe(lab), "debezium": DEBEZIUM_VERSION, "scale": scale, "runs": runs}
     output.mkdir(parents=True, exist_ok=True)
     outcomes: list[Outcome] = []
-    for workload in {each.name: each.scaled(scale) for name in names for each in CHOICES[name]}.values():
-        if not (entrants := _entrants(workload, peers or workload.peers, peers_only)):
-            continue
+    growths: list[GrowthOutcome] = []
+    for workload in chosen:
         started = time.monotonic()
-        with staged(lab, workload) as stage:
-            outcomes.append(Outcome(workload, Trial(stage, runs, patience).run(entrants)))
+        if isinstance(workload, Growth) and not peers_only:
+            growths.append(measure_growth(lab, workload, scale, runs, patience))
+        elif isinstance(workload, Workload) and (entrants := _entrants(workload, peers or workload.peers, peers_only)):
+            with staged(lab, workload.scaled(scale)) as stage:
+                outcomes.append(Outcome(stage.workload, Trial(stage, runs, patience).run(entrants)))
+        else:
+            continue
         announce(f"{workload.name} took {time.monotonic() - started:.0f} s")
         # Saved as it goes, so that an interrupted benchmark keeps what it has measured.
-        results = record | {"workloads": [outcome.as_json() for outcome in outcomes]}
+        results = record | {"workloads": [it.as_json() for it in outcomes], "growth": [it.as_json() for it in growths]}
         (output / "results.json").write_text(json.dumps(results, indent=2) + "\n")
         (output / "chart.svg").write_text(draw_chart(outcomes))
-    Console(width=None if sys.stdout.isatty() else 130).print(usage_table(outcomes), figures_table(outcomes))
+    tables = (usage_table(outcomes), figures_table(outcomes), growth_table(growths))
+    Console(width=None if sys.stdout.isatty() else 130).print(*(table for table in tables if table.row_count))
     announce(f"the figures and the chart are in {output}")
-    sys.exit(any(series.failure for outcome in outcomes for series in outcome.series))
+    measured = [series for it in outcomes for series in it.series] + [
+        cost.series for it in growths for cost in it.costs
+    ]
+    sys.exit(any(series.failure for series in measured))
 
 
 def _entrants(workload: Workload, peers: Sequence[str], peers_only: bool) -> list[Entrant]:

@@ -6,7 +6,13 @@ from statistics import median
 from headrace_bench.usage import Usage
 from headrace_bench.workload import Method, Workload
 
-UNITS: dict[Method, str] = {"drain": "changes/s", "copy": "rows/s", "latency": "ms at p99", "idle": "% of a core"}
+UNITS: dict[Method, str] = {
+    "drain": "changes/s",
+    "copy": "rows/s",
+    "latency": "ms at p99",
+    "idle": "% of a core",
+    "churn": "% of a core",
+}
 
 
 @dataclass(frozen=True)

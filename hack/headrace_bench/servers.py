@@ -2,6 +2,7 @@
 
 import os
 import platform
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
@@ -24,9 +25,9 @@ POSTGRES_SETTINGS = {
 BROKER_OPTIONS = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 
 
-def tune(lab: Lab) -> None:
+def tune(lab: Lab, further_settings: Mapping[str, str]) -> None:
     for database in (lab.source, lab.target):
-        database.settings |= POSTGRES_SETTINGS
+        database.settings |= {**POSTGRES_SETTINGS, **further_settings}
     for broker in lab.kafka.brokers:
         broker.jvm_options = BROKER_OPTIONS
     for server in (lab.source, lab.target, lab.kafka):
@@ -37,7 +38,8 @@ def tune(lab: Lab) -> None:
 def describe(lab: Lab) -> dict[str, object]:
     with lab.target.connect() as connection:
         settings = connection.execute(
-            "SELECT name, setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'synchronous_commit')"
+            "SELECT name, setting FROM pg_settings"
+            " WHERE name IN ('server_version', 'fsync', 'synchronous_commit', 'max_locks_per_transaction')"
         )
         postgres = {name: value for name, value in settings}  # noqa: C416 - rows are not typed as pairs
     return {

@@ -68,6 +68,8 @@ class Stage:
 def staged(lab: Lab, workload: Workload) -> Iterator[Stage]:
     def load(database: Database, rows: int) -> None:
         database.run(f"SET maintenance_work_mem = '512MB'; {MARKERS}; {workload.setup}", rows=rows)
+        for step in workload.further_setup:
+            database.run(step)
         # Fresh rows lack hint bits, and whoever read them first would pay for setting those.
         database.run("VACUUM (FREEZE, ANALYZE)")
 

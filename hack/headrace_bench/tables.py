@@ -6,6 +6,7 @@ from statistics import median
 from rich import box
 from rich.table import Column, Table
 
+from headrace_bench.growth import PARTS, GrowthOutcome
 from headrace_bench.results import Outcome, figure
 
 
@@ -29,6 +30,16 @@ def usage_table(outcomes: Sequence[Outcome]) -> Table:
             for label, usage in series.usage().items():
                 cpu, memory = f"{usage.cpu_seconds:.2f}", f"{usage.peak_rss_mb:,.0f}"
                 table.add_row(outcome.workload.name, series.contender, label, cpu, memory)
+    return table
+
+
+def growth_table(outcomes: Sequence[GrowthOutcome]) -> Table:
+    table = Table("Workload", *_numeric("Size", *map(str.capitalize, PARTS), "CPU s", "Ratio"), box=box.SIMPLE_HEAD)
+    for outcome in outcomes:
+        ratios = ("", f"{outcome.ratio:.1f}x" if outcome.ratio else "")
+        for cost, ratio in zip(outcome.costs, ratios, strict=True):
+            cells = [f"{seconds:.2f}" for seconds in (*cost.parts.values(), cost.cpu_seconds) if seconds is not None]
+            table.add_row(outcome.growth.name, f"{cost.size:,} {outcome.growth.unit}", *cells or ["failed"], ratio)
     return table
 
 

@@ -20,6 +20,7 @@ Entrant = tuple[Callable[[Stage, Variant], Contender], Variant]
 POLL_SECONDS = 0.005
 SAMPLE_SECONDS = 0.1
 IDLE_SECONDS = 5
+CHURN_SECONDS = 10
 WARM_UP_SHARE = 0.1
 
 
@@ -35,7 +36,8 @@ class Trial:
         if self.stage.workload.method == "drain":
             self._drain_in_turn(lineup)
         else:
-            measure = {"copy": self._copy, "latency": self._latency, "idle": self._idle}[self.stage.workload.method]
+            methods = {"copy": self._copy, "latency": self._latency, "idle": self._idle, "churn": self._churn}
+            measure = methods[self.stage.workload.method]
             for contender, series in lineup:
                 with _failure_noted(series):
                     series.runs.extend(measure(contender))
@@ -105,6 +107,27 @@ class Trial:
                 usage = meter.finish()
                 own = contender.own_processes().values() or usage
                 yield Run(100 * max(usage[label].cpu_seconds for label in own) / IDLE_SECONDS, IDLE_SECONDS, usage)
+            self._catch_up(contender)
+
+    def _churn(self, contender: Contender) -> Iterator[Run]:
+        def window() -> Run:
+            meter = Meter(contender)
+            for _ in range(CHURN_SECONDS):
+                self.stage.source.run(self.stage.workload.churn)
+                time.sleep(1)  # the pace being measured
+                meter.sample()
+            usage = meter.finish()
+            busiest = max(usage[label].cpu_seconds for label in contender.own_processes().values())
+            return Run(100 * busiest / CHURN_SECONDS, CHURN_SECONDS, usage)
+
+        with contender:
+            self._await(contender, contender.is_streaming)
+            self.stage.mark()
+            self._await(contender, contender.has_caught_up)
+            window()  # to settle
+            for _ in range(self.runs):
+                yield window()
+            self.stage.write_backlog(self.stage.workload.transactions)
             self._catch_up(contender)
 
     @contextmanager

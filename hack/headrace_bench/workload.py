@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Method = Literal["drain", "copy", "latency", "idle"]
+Method = Literal["drain", "copy", "latency", "idle", "churn"]
 Document = Mapping[str, object]
 
 # Sizes are multiples of this, so that "1% of the vectors" is a whole number.
@@ -33,6 +33,8 @@ class Workload:
     summary: str
     setup: str
     """Run on both sides, so it has to be deterministic."""
+    further_setup: Sequence[str] = ()
+    """Steps that each need a transaction of their own."""
     transaction: str = ""
     """PL/pgSQL for transaction number `i`, which counts from 1 across all backlogs. It may use the bigint `k`."""
     changes_per_transaction: int = 1
@@ -42,6 +44,8 @@ class Workload:
     peers: Sequence[str] = ("native",)
     variants: Sequence[Variant] = (Variant(),)
     delay_seconds: float = 0
+    churn: str = ""
+    """Run on the source each second, by the method of that name."""
 
     def scaled(self, factor: float) -> Self:
         rows = max(ROUNDING, round(self.rows * factor / ROUNDING) * ROUNDING)
