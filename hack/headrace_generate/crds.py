@@ -24,6 +24,7 @@ _DROPPED = ("title", "default", "description", "$defs")
 def graph_crd() -> Body:
     columns = [
         _column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+        _column("InSync", '.status.conditions[?(@.type=="InSync")].status'),
         _column("State", ".status.state"),
         _column("Lag", ".status.lagSeconds", "integer"),
         _column("Skipped", ".status.skipped", "integer"),

@@ -16,6 +16,9 @@ UNCHANGED = b"\xfe"
 _FIELD = b"\x00"
 _LINE = b"\xfd"
 
+FORMULA_TYPE, FOLLOWS_KEY = 0, -2
+"""The type of a formula's result, and the modifier that marks one as following from the key."""
+
 Row = list[bytes]
 
 _TO_COPY = bytes.maketrans(_FIELD + _LINE, b"\t\n")
@@ -30,6 +33,11 @@ class Column(NamedTuple):
     type_modifier: int
     identity: bool
     """Whether an update or delete carries the column's old value."""
+
+    @property
+    def follows_key(self) -> bool:
+        """Whether it is a constant or is computed from the identity alone, so that its old value is carried too."""
+        return (self.type_oid, self.type_modifier) == (FORMULA_TYPE, FOLLOWS_KEY)
 
 
 class Relation(NamedTuple):

@@ -37,17 +37,29 @@ class Script:
     rounds: list[Round]
 
     def dump(self):
-        plain = asdict(self, dict_factory=lambda pairs: {name: value for name, value in pairs if value})
-        return yaml.safe_dump(plain, sort_keys=False, width=10_000, allow_unicode=True)
+        return yaml.safe_dump(asdict(self, dict_factory=_brief), sort_keys=False, width=10_000, allow_unicode=True)
 
     @classmethod
     def load(cls, text):
-        def steps(found):
-            return [Step(**step) for step in found]
-
         plain = yaml.safe_load(text)
-        rounds = [Round(**it | {"steps": steps(it.get("steps", ()))}) for it in plain.get("rounds", ())]
-        return cls(plain.get("seed", 0), steps(plain.get("setup", ())), rounds)
+        rounds = [Round(**it | {"steps": _steps(it.get("steps", ()))}) for it in plain.get("rounds", ())]
+        return cls(plain.get("seed", 0), _steps(plain.get("setup", ())), rounds)
+
+
+def _brief(pairs):
+    """Without what is empty, and with SQL that is the same on both sides given once."""
+    plain = {name: value for name, value in pairs if value}
+    if "source" in plain and plain["source"] == plain.get("target"):
+        plain["each"] = plain.pop("source")
+        del plain["target"]
+    return plain
+
+
+def _steps(found):
+    for step in found:
+        if "each" in step:
+            step["source"] = step["target"] = step.pop("each")
+    return [Step(**step) for step in found]
 
 
 class Failure(Exception):

@@ -97,4 +97,4 @@ def apply_script(folder: Path, uri, handlers, script):
         feed = Feed(script, kit.ledger, config.graph, lambda: None, None)
         roster = Roster(config, kit, supervisor, errands, nowhere.send)
         recorder = Recorder(config, kit.ledger, kit.conflicts, nowhere, 2**20)
-        Session(config, supervisor, kit, feed, roster, recorder, errands).run()
+        Session(config, supervisor, kit, feed, roster, recorder, errands, lambda: None).run()

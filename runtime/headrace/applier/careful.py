@@ -39,6 +39,8 @@ class Outcome:
     """The place and the try of each update or delete that found no row."""
     touches: dict[Rule, list[tuple[Key, int]]] = field(default_factory=lambda: defaultdict(list))
     """Each key with its vector's place. Left to the caller only for a chunk that is not of whole transactions."""
+    left: list[tuple[Rule, Key]] = field(default_factory=list)
+    """Likewise the foreign keys that a row gave up."""
 
 
 class CarefulPath:
@@ -47,6 +49,8 @@ class CarefulPath:
         self._operations: dict[Operation | Truncation, int] = {}
         self._rules: list[Rule] = []
         self._installed = 0
+        self.vectors = 0
+        """How many it has been given."""
 
     def rolled_back(self) -> None:
         """The function may have gone with the transaction that made it."""
@@ -73,6 +77,7 @@ class CarefulPath:
                     places.append(at)
                     offsets.append(offset)
                     numbers.append(self._operations.setdefault(done, len(self._operations) + 1))
+        self.vectors += len(places)
         if places:
             ends = sorted({len(places), *(bisect_left(places, it) for it in chunk.starts)} - {0})
             self._install()
@@ -98,7 +103,7 @@ class CarefulPath:
         if UNCHANGED in key or (kind == INSERT and len(sent) < len(plan.written)):
             return failures.INCOMPLETE
         if kind != INSERT and not plan.key and not plan.matches_whole_row:
-            return failures.misfit("42P10", "the vector has no key to find its row by")
+            return failures.misfit("42P10", "the change has no key to find its row by")
         texts += key
         if new and kind != DELETE:
             texts += new if len(sent) == len(new) else [new[at] for at in sent]
@@ -115,6 +120,9 @@ class CarefulPath:
         if event == loop.TOUCHED:
             outcome.touches[self._rules[rule - 1]].append((to_key(report), at))
             return
+        if event == loop.LEFT:
+            outcome.left.append((self._rules[rule - 1], to_key(report)))
+            return
         if event == loop.ABSENT:
             outcome.absent.append((at, attempt))
             return
@@ -124,7 +132,9 @@ class CarefulPath:
             outcome.absent.append((at, attempt))
             failure = failures.INCOMPLETE
         elif event == loop.BAD_FORMULA:
-            failure = failures.bad_formula(report[0], "a formula's result is not of its column's type", report[3])
+            column = f" (column {report[2]})" if report[2] else ""
+            summary = f"a formula's result is not of its column's type{column}"
+            failure = failures.bad_formula(report[0], summary, report[3])
         else:
             step = chunk.steps[at]
             sql_state, constraint, column, detail = report

@@ -23,10 +23,23 @@ class Truncation(NamedTuple):
 
     routes: tuple[Route, ...]
     failure: Failure | None
+    by_delete: bool = False
+    """A table that refers to one of them waits for its copy, and PostgreSQL would truncate none without it."""
 
 
 Step = Route | Truncation | SkippedVector | None
 """What to do with a vector. None passes it over, as for a table that waits for its copy."""
+
+
+class Note(NamedTuple):
+    """What the stream tells of a table, besides its rows. It counts only once its transaction has been applied."""
+
+    at: int
+    """The place of the change that it comes with."""
+    transaction: int
+    table: str
+    partition: int | None
+    """The partition that is about to be written, or None for a TRUNCATE of the table."""
 
 
 @dataclass
@@ -42,6 +55,13 @@ class Chunk:
     vectors_before: int = 0
     is_plain: bool = True
     """Every step is a Plan or None."""
+    notes: list[Note] = field(default_factory=list)
+
+    def commit_of(self, transaction: int) -> Commit:
+        return self.unit or _commit_of(self.begins[transaction])
+
+    def note(self, table: str, partition: int | None = None) -> None:
+        self.notes.append(Note(len(self.steps), max(0, len(self.starts) - 1), table, partition))
 
     def transaction_of(self, at: int) -> int:
         return max(0, bisect_right(self.starts, at) - 1)
@@ -61,6 +81,7 @@ class Chunk:
             self.starts[:transaction],
             self.begins[:transaction],
             is_plain=self.is_plain,
+            notes=[it for it in self.notes if it.transaction < transaction],
         )
 
     def split(self, places: Collection[int]) -> tuple["Chunk", "Chunk"]:

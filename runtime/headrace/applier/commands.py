@@ -79,12 +79,15 @@ class ApplierCommands:
             topic_id, end = topics.ids([topic])[0], FrameReader(kafka, consumer, topic).watermarks()[1]
             if not request.tables:
                 kit.ledger.move_to_topic(topic_id)
+                for name in names if position.offset < end else ():
+                    kit.ledger.edit(name).note_gap()
                 position.offset, position.lsn = end, None
+                self._errands.abandon("a resync got in between; try again once it has ended")
             for name in names:
                 kit.ledger.edit(name).require("requested", after=end if topic_id == position.topic_id else 0)
             position.unfinished_resyncs = 0
             self._supervisor.lift_abort()
-            self._supervisor.reporter.set_out_of_sync([f"{name} waits for its resync." for name in names])
+            kit.report_tables(self._supervisor.reporter)
             if not self._target.config.suspended:
                 self._supervisor.progressed(copying=True)
         self._supervisor.reporter.save()
@@ -94,7 +97,7 @@ class ApplierCommands:
         with self._supervisor.skipping() as error, self._editing() as kit:
             kit.ledger.position.manual_skips.append(str(error.vector))
         yield Done(
-            message=f"Target {self._name} records and skips vector {error.vector} of {error.table}, and goes on."
+            message=f"Target {self._name} records and skips change {error.vector} of {error.table}, and goes on."
         )
 
     def _list(self, body: Body) -> Iterator[Conflict]:
@@ -127,6 +130,8 @@ class ApplierCommands:
                     for name, state in kit.ledger.tables.items():
                         if not tables or state.destination in tables:
                             kit.conflicts.close_table(name, "discarded")
+                            if tables:
+                                state.leftovers, state.keeps_leftovers = None, False
                 kit.report_tables(self._supervisor.reporter)
         yield from counted
 
@@ -134,7 +139,16 @@ class ApplierCommands:
         request = Verify.model_validate(body)
         self._require_running()
         with self._target.reading() as kit:
-            yield from verify(kit, _chosen(kit, request), request.repair, self._await)
+            if not kit.ledger.position.has_catalog:
+                raise Refused(
+                    "Nothing has come from the source yet, so there is nothing to compare; see `headrace status`."
+                )
+            if not (names := _chosen(kit, request)):
+                raise Refused("The graph replicates no table, so there is nothing to compare; see source.tables.")
+            counts = self._supervisor.reporter.verified
+            yield from verify(
+                kit, names, is_whole=not request.tables, repair=request.repair, run=self._await, counts=counts
+            )
         self._supervisor.reporter.save()
 
     def _catch_up(self, body: Body) -> Iterator[Done | None]:
@@ -161,8 +175,11 @@ class ApplierCommands:
         return self._supervisor.reporter.state.report.state
 
     def _require_running(self) -> None:
-        if self._state in (State.ABORTED, State.SUSPENDED):
-            raise Refused(f"The applier of {self._name} is {self._state.lower()}; run `headrace resume` first.")
+        report = self._supervisor.reporter.state.report
+        if report.state == State.SUSPENDED:
+            raise Refused(f"The applier of {self._name} is suspended; run `headrace resume` first.")
+        if report.error and report.state in (State.ABORTED, State.PENDING):
+            raise Refused(f"The applier of {self._name} is {report.state.lower()}. {report.error.message}")
 
     def _await(self, errand: Errand) -> Iterator[None]:
         self._errands.add(errand)

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import RawCursor, sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, unnested
-from headrace.applier.ledger import PROCESS_ID, Ledger
+from headrace.applier.ledger import PROCESS_ID, RECORDS, RESOLUTIONS, Ledger
 from headrace.applier.wire import Wire
 from headrace.policy.classify import error_code
 from headrace.rows import Row
@@ -17,14 +17,15 @@ from headrace.stream.records import ErrorRecord
 
 _KEY = sql.SQL("source_id, gradely_id, change_vector_seq")
 _PAGE = 2_000
+_TAKES_NO_ROW = sql.SQL("c.opcode <> 'T' AND c.vector_data -> 'old' IS NULL")
 
 
 class Conflicts:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._database = ledger.database
-        self._records = ledger.own("$CONFLICT_RESOLUTION_TX$")
-        self._resolutions = ledger.own("conflict_resolutions")
+        self._records = ledger.own(RECORDS)
+        self._resolutions = ledger.own(RESOLUTIONS)
 
     def write(self, wire: Wire, rows: list[Row]) -> None:
         """A vector that fails again takes the place of its earlier record, and is open again."""
@@ -71,12 +72,15 @@ class Conflicts:
                 state = self._ledger.edit(name)
                 state.skipped = max(0, state.skipped - count)
 
-    def close_table(self, name: str, resolution: str) -> None:
-        """For a table that is equal to the source again, whatever became of its records."""
-        state = self._ledger.edit(name)
+    def close_table(self, name: str, resolution: str, with_removals: bool = True) -> None:
+        """For a table that is equal to the source again, whatever became of its records.
+
+        Where rows that only the target has went unchecked, a skipped change that took a row away stays open.
+        """
+        state, which = self._ledger.edit(name), self.by_source(name)
         if state.skipped or self._ledger.position.aborted_at:
-            self.close(self.by_source(name), resolution)
-        state.skipped, state.stale = 0, None
+            self.close(which if with_removals else all_of([which, _TAKES_NO_ROW]), resolution)
+        state.skipped = 0 if with_removals or not state.skipped else self.count_open(which)[name]
 
     def count_open(self, which: Sql) -> Counter[str]:
         query = compose(
@@ -142,7 +146,7 @@ class Conflicts:
 
     @property
     def _source(self) -> int:
-        return self._ledger.position.source_id or 0
+        return self._ledger.records_id
 
     @property
     def _ours(self) -> Sql:

@@ -1,34 +1,26 @@
 """Applies a copy: as a first copy, as a resync, or for a command's repair or comparison."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
-import psycopg
-
-from headrace.applier.blame import Touch
 from headrace.applier.chunks import Chunk, Step
-from headrace.applier.compose import compose, copy_in
+from headrace.applier.compose import copy_in
 from headrace.applier.errands import Errand
+from headrace.applier.failures import Failure
 from headrace.applier.plans import Payload, Plan, Route
-from headrace.applier.rules import to_key
-from headrace.applier.staging import Staging
-from headrace.applier.stored import mapped_rows, repair_key
+from headrace.applier.reconciling import Reconciler
+from headrace.applier.source_changes import follow_copy
+from headrace.applier.staging import Misfit
 from headrace.applier.work import Again, Work
 from headrace.mapping.errors import FormulaFailed
-from headrace.mapping.tables import Mappings
-from headrace.policy.classify import is_data_error
+from headrace.module.reporter import BULK
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
-from headrace.rows import Column, Relation, Row, from_copy_text, to_copy_text
-from headrace.spec.commands import Verified
+from headrace.rows import Relation, Row, from_copy_text, to_copy_text
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.report import CopyProgress
 from headrace.stream import pgoutput
 from headrace.stream.messages import ROWS, SKIPPED, TABLE_END, TABLE_START, CopyStart, SkippedVector
 from headrace.stream.pgoutput import INSERT, RELATION
-
-_UNMAPPED = Mappings([], lambda name, key: b"")
 
 
 class Copying:
@@ -51,7 +43,7 @@ class Copying:
         self._vectors = self._vectors_before_table = self._rows = self._tables = 0
         self._relation: Relation | None = None
         self._route: Route | None = None
-        self._staging: Staging | None = None
+        self._reconciler: Reconciler | None = None
         self._blocks: list[bytes] = []
         self._unchecked: set[Plan] = set()
 
@@ -66,7 +58,7 @@ class Copying:
                 self._blocks.append(message[5:])
             elif self._route and kind == SKIPPED:
                 self._flush(self._route)
-                self._apply([SkippedVector.model_validate_json(message[1:])], [message])
+                self._take_marker(message)
             elif self._route and kind == TABLE_END:
                 self._flush(self._route)
                 self._end_table(self._route)
@@ -85,19 +77,22 @@ class Copying:
         name, kit = str(relation.table), self._kit
         state = kit.ledger.edit(name)
         if not self._errand:
-            state.facts = self._start.tables[name]
-        self._route = route = kit.router.route(relation, self._names)
-        self._staging, self._vectors_before_table = None, self._vectors
+            follow_copy(state, self._start.tables[name], self._start.lsn)
+        self._route = route = kit.router.route_to_write(relation, self._names)
+        self._work.copying = kit.database.working_on = [route.destination]
+        self._reconciler, self._vectors_before_table = None, self._vectors
         if not isinstance(route, Plan):
             return
-        if not state.joined:
-            state.had_own_rows = bool(
-                kit.database.execute(compose("SELECT FROM {} LIMIT 1", route.table.rows)).rowcount
-            )
-        if self._errand or (state.need != "copy" and (state.joined or state.had_own_rows)):
-            self._staging = Staging(kit.database, route)
-        if not self._errand:
-            kit.conflicts.close_table(name, "resynced")
+        has_rows = route.table.has_rows(kit.database)
+        if not (has_rows or self._errand):
+            state.had_own_rows = False
+            state.blank_columns = {it.name: None for it in route.own_columns} | state.blank_columns
+        elif not state.joined:
+            state.had_own_rows = route.table.oids[0] not in state.inherited
+        if not self._errand or self._errand.mends:
+            kit.router.note_use(route)
+        if self._errand or (has_rows and state.need != "copy"):
+            self._reconciler = Reconciler(self._work, route, self._unit.lsn, self._insert)
 
     def _flush(self, route: Route) -> None:
         blocks, self._blocks = self._blocks, []
@@ -115,16 +110,17 @@ class Copying:
             )
         )
         unparsed = isinstance(route, Plan) and not route.bound.changes_rows
-        if self._staging and unparsed:
+        if self._reconciler and unparsed:
             for block in blocks:
-                self._staging.add(block)
+                self._reconciler.staging.add(block)
         elif not (isinstance(route, Plan) and unparsed and self._copy_unparsed(route, blocks, count)):
             for block in blocks:
                 self._take_rows(route, from_copy_text(block, len(route.source.columns)))
 
     def _copy_unparsed(self, plan: Plan, blocks: list[bytes], count: int) -> bool:
         work = self._work
-        if work.lessons.needs_care or self._kit.caution or not plan.written or len(plan.written) < len(plan.columns):
+        takes_any_value = plan.written and len(plan.written) == len(plan.columns) and not plan.survival_tests
+        if work.lessons.needs_care or self._kit.caution or not takes_any_value:
             return False
         if self._kit.sieve.is_wary or not work.attempt(
             lambda: copy_in(self._kit.database, plan.copy_statement, blocks)
@@ -133,132 +129,79 @@ class Copying:
         self._unchecked.add(plan)
         self._vectors += count
         work.vectors += count
+        work.paths[BULK] += count
         return True
 
     def _take_rows(self, route: Route, rows: list[Row]) -> None:
-        if self._staging and isinstance(route, Plan):
+        if self._reconciler and isinstance(route, Plan):
             mapped, failing = [], []
             for row in rows:
                 try:
                     mapped.append(route.bound.map_row(row))
                 except FormulaFailed:
                     failing.append(row)
-            self._staging.add(to_copy_text(mapped))
+                    self._reconciler.note_unstaged(route.describe(None, row))
+            self._reconciler.staging.add(to_copy_text(mapped))
             rows = failing
         self._insert(route, rows)
 
-    def _insert(self, route: Route, rows: list[Row]) -> None:
-        self._apply([route] * len(rows), [(INSERT, None, row) for row in rows])
+    def _take_marker(self, message: bytes) -> None:
+        marker = SkippedVector.model_validate_json(message[1:])
+        if self._reconciler:
+            self._reconciler.note_unstaged(marker.vector)
+        self._apply([marker], [message])
 
-    def _apply(self, steps: list[Step], payloads: list[Payload]) -> None:
+    def _insert(self, route: Route, rows: list[Row]) -> set[int]:
+        return self._apply([route] * len(rows), [(INSERT, None, row) for row in rows])
+
+    def _apply(self, steps: list[Step], payloads: list[Payload]) -> set[int]:
         plain = bool(steps) and isinstance(steps[0], Plan)
-        self._work.apply(Chunk(steps, payloads, unit=self._unit, vectors_before=self._vectors, is_plain=plain))
+        chunk = Chunk(steps, payloads, unit=self._unit, vectors_before=self._vectors, is_plain=plain)
         self._vectors += len(steps)
+        return self._work.apply(chunk)
 
     def _end_table(self, route: Route) -> None:
-        name = str(route.source.table)
+        name, errand = str(route.source.table), self._errand
         state = self._kit.ledger.edit(name)
-        if route.failure and self._errand:
-            self._errand.problem = f"{route.destination}: {route.failure.summary}"
+        if route.failure and errand:
+            errand.problem = f"{route.destination}: {route.failure.summary}"
         elif route.failure and self._vectors == self._vectors_before_table:
             self._work.check_definitions()
-            raise _misfit(route, route.failure.sql_state, route.failure.summary)
-        if self._staging and isinstance(route, Plan) and INSERT not in route.skipped:
-            with _fitting(route):
-                self._reconcile(route, self._staging)
-        if not self._errand:
-            state.need, state.after, state.joined, state.new_columns = None, 0, True, []
+            raise _misfit(route, route.failure)
+        if self._reconciler and INSERT not in route.skipped:
+            self._reconcile(route, self._reconciler)
+        elif not errand:
+            self._kit.conflicts.close_table(name, "resynced")
+            state.prove(with_extra_rows=True, with_generated=not state.joined)
+        if not errand:
+            state.note_copied()
+            state.blank_columns = {it: value for it, value in state.blank_columns.items() if not _sends(route, it)}
         self._route, self._tables = None, self._tables + 1
 
-    def _reconcile(self, plan: Plan, staging: Staging) -> None:
-        name, errand, kit = str(plan.source.table), self._errand, self._kit
-        state = kit.ledger.edit(name)
-        skipped = state.facts.skipped_opcodes + "".join(map(chr, plan.skipped))
-        keeps_rows = state.facts.insert_only or "D" in skipped or "I" in skipped or kit.ledger.is_shared(name)
-        removes = not keeps_rows and (bool(errand) or state.need == "requested" or not state.had_own_rows)
-        if errand and errand.keys and (key := repair_key(plan)):
-            rows = (row for it in errand.records for row in mapped_rows(plan, it.vector, key[1]))
-            staging.restrict(key[1], [[row[at] for at in key[1]] for row in rows])
-            removes = "D" not in skipped and not state.facts.insert_only
-        differences = staging.compare(with_extra_rows=removes)
-        if errand and not errand.records:
-            self._report(errand, plan, staging, differences)
-        if differences and (not errand or errand.mends):
-            self._mend(plan, staging)
-        if errand and errand.records:
-            kit.conflicts.close(kit.conflicts.by_ids([it.id for it in errand.records]), errand.resolution)
-        elif errand and (errand.mends or not differences):
-            kit.conflicts.close_table(name, errand.resolution if differences else "verified")
-        elif not errand and not removes and state.need == "gap":
-            state.stale = "its resync after a gap was not allowed to remove rows"
-        if removes and not (errand and (errand.records or not errand.mends)):
-            state.had_own_rows = False
-
-    def _report(self, errand: Errand, plan: Plan, staging: Staging, differences: int) -> None:
-        conflicts, key = self._kit.conflicts, plan.compare_key or plan.written
-        pages = conflicts.open_pages(conflicts.by_source(str(plan.source.table))) if differences else ()
-        known = ([row for it in page for row in mapped_rows(plan, it.vector, key)] for page in pages)
-        unexplained, sample = staging.explain(known) if differences else (0, [])
-        if unexplained and not errand.mends:
-            self._kit.ledger.edit(str(plan.source.table)).stale = "`verify` found rows that no record explains"
-        errand.results.append(
-            Verified(
-                table=str(plan.destination),
-                rows=staging.rows,
-                differences=differences,
-                unexplained=unexplained,
-                sample=sample,
-                repaired=errand.mends and bool(differences),
-            )
-        )
-
-    def _mend(self, plan: Plan, staging: Staging) -> None:
-        ledger = self._kit.ledger
-        for rule in plan.rules:
-            for keys in staging.leaving_keys(rule) if not rule.on_new_rows else ():
-                self._work.suspects.add(rule, [Touch(key) for key in keys])
-        replacing, new = staging.displace(ledger.own("displaced_rows"), ledger.position.source_id or 0, self._unit.lsn)
-        own = [Column(it.name, it.type_oid, it.type_modifier, False) for it in plan.own_columns]
-        for pages, extra in ((replacing, own), (new, [])):
-            route = _Restoring(plan, extra)
-            for page in pages:
-                self._insert(route, [list(to_key(row)) for row in page])
+    def _reconcile(self, route: Route, reconciler: Reconciler) -> None:
+        try:
+            if self._errand is None:
+                reconciler.resync()
+            elif self._errand.records:
+                reconciler.repair(self._errand)
+            else:
+                reconciler.verify(self._errand)
+        except Misfit as misfit:
+            self._work.check_definitions()
+            raise _misfit(route, misfit.failure) from None
 
 
-class _Restoring(Plan):
-    """Inserts rows that are mapped already, and describes them in the stream's terms as far as they can be."""
-
-    def __init__(self, plan: Plan, own_columns: list[Column]) -> None:
-        shape = plan.bound.output._replace(columns=(*plan.bound.output.columns, *own_columns))
-        super().__init__(
-            shape._replace(table=plan.source.table), _UNMAPPED.bind(shape), plan.table, frozenset(), plan.rules
-        )
-        self._original = plan
-
-    def describe(self, old: Row | None, new: Row | None) -> dict[str, Any]:
-        origin = self._original.bound.origin
-        named = super().describe(old, new)["new"]
-        values = {origin(name): text for name, text in named.items() if origin(name)}
-        return self._original.describe(None, None) | {"new": values}
+def _sends(route: Route, column: str) -> bool:
+    return not isinstance(route, Plan) or column in route.position
 
 
-@contextmanager
-def _fitting(plan: Plan) -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        if not is_data_error(error.sqlstate):
-            raise
-        raise _misfit(plan, str(error.sqlstate), "a value does not fit its column's type") from error
-
-
-def _misfit(route: Route, sql_state: str, summary: str) -> HeadraceError:
-    message = f"The copy of {route.destination} failed: {summary}. Mend that and run `headrace resume`."
+def _misfit(route: Route, failure: Failure) -> HeadraceError:
+    message = f"The copy of {route.destination} failed: {failure.summary}. Mend that and run `headrace resume`."
     return HeadraceError(
         Edge.APPLIER_TARGET,
         "ChangeDoesNotFit",
         message,
         ErrorType.DML,
-        sql_state=sql_state,
+        sql_state=failure.sql_state,
         table=str(route.destination),
     )

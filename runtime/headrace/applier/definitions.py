@@ -1,15 +1,19 @@
 """The target's tables as its catalog defines them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from psycopg import sql
 
+from headrace.applier.comparison import Comparison, Comparisons
 from headrace.applier.compose import Sql, compose
-from headrace.applier.rules import Rule, read_rules
+from headrace.applier.constraints import read_rules
+from headrace.applier.rules import Rule
 from headrace.module.database import Database, one
+from headrace.module.types import Type
 from headrace.spec.tables import TableName, quote
 
 
@@ -23,9 +27,13 @@ class TargetColumn(NamedTuple):
     always_identity: bool
     has_default: bool
     backfill: str | None
+    default: str | None
+    type: Type
     cast_name: str
     """The type to cast text to. It leaves out domains and lengths, since a cast would cut a value short in silence."""
-    operator_schema: str
+    element_name: str
+    """Its base type in full, or that of its elements if it is an array."""
+    equality: Comparison
 
     @property
     def identifier(self) -> sql.Identifier:
@@ -46,7 +54,7 @@ class TargetColumn(NamedTuple):
 
     def equals(self, alias: str, value: Sql) -> Sql:
         """By the type's own operator, which an index can serve."""
-        return compose("{} OPERATOR({}.=) {}", self.of(alias), sql.Identifier(self.operator_schema), value)
+        return self.equality.holds(self.of(alias), value)
 
 
 class Index(NamedTuple):
@@ -74,6 +82,10 @@ class TargetTable:
     partitioned: bool
     has_triggers: bool
     """Triggers or rules that fire in replica mode, and so see the order of changes."""
+    unlogged: list[str]
+    """Those of it and its partitions that a crash would empty."""
+    family: list[TableName]
+    """The tables that hold some or all of the same rows: itself, its partitions and what it is a partition of."""
     columns: dict[str, TargetColumn]
     indexes: list[Index]
     checks: list[Check]
@@ -92,11 +104,22 @@ class TargetTable:
     def rows(self) -> Sql:
         return compose("{}" if self.partitioned else "ONLY {}", self.identifier)
 
+    def has_rows(self, database: Database) -> bool:
+        # Rolled back, so that the locks on thousands of tables do not add up.
+        with database.transaction(force_rollback=True):
+            return bool(database.execute(compose("SELECT FROM {} LIMIT 1", self.rows)).rowcount)
 
+
+_LITERAL = re.compile(r"""('([^']|'')*'|[\d.]+|true|false)(::[\w ."\[\]]+(\([\d,]+\)[\w \[\]]*)?)?""")
+_OF_A_LENGTH = ("bpchar", "varchar", "bit", "varbit")
 _TABLE = """
     SELECT tree, relkind = 'p',
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (tree) AND tgenabled IN ('A', 'R'))
-           OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ANY (tree) AND ev_enabled IN ('A', 'R'))
+           OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ANY (tree) AND ev_enabled IN ('A', 'R')),
+           ARRAY(SELECT oid::regclass::text FROM pg_class
+                 WHERE oid = ANY (tree) AND relkind = 'r' AND relpersistence <> 'p'),
+           ARRAY(SELECT ARRAY[nspname, relname]::text[] FROM pg_class f JOIN pg_namespace n ON n.oid = f.relnamespace
+                 WHERE f.oid = ANY (tree || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid))))
     FROM pg_class c,
          LATERAL (SELECT c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE level > 0)) t(tree)
     WHERE c.oid = to_regclass(%s) AND relkind IN ('r', 'p')
@@ -107,18 +130,11 @@ _COLUMNS = """
                    WHERE attrelid = ANY (%(oids)s::oid[]) AND attname = a.attname AND attnotnull),
            a.attgenerated <> '', a.attidentity = 'a', a.atthasdef OR a.attidentity <> ''
                OR EXISTS (SELECT FROM pg_type WHERE oid = a.atttypid AND typdefault IS NOT NULL),
-           a.attmissingval::text,
-           format_type(base.oid, CASE WHEN ARRAY[base.oid, base.typelem]
-                                           && '{bpchar,varchar,bit,varbit}'::regtype[]::oid[]
-                                      THEN -1 ELSE base.modifier END),
-           coalesce((SELECT nspname::text FROM pg_operator o JOIN pg_namespace n ON n.oid = o.oprnamespace
-                     WHERE (oprname, oprleft, oprright, n.oid) = ('=', base.oid, base.oid, base.typnamespace)),
-                    'pg_catalog')
-    FROM pg_attribute a, LATERAL (
-        WITH RECURSIVE chain(oid, modifier) AS (
-            SELECT a.atttypid, a.atttypmod
-            UNION ALL SELECT t.typbasetype, t.typtypmod FROM chain JOIN pg_type t USING (oid) WHERE t.typtype = 'd')
-        SELECT oid, modifier, typelem, typnamespace FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd') base
+           (SELECT max(attmissingval::text) FROM pg_attribute
+            WHERE attrelid = ANY (%(oids)s::oid[]) AND attname = a.attname AND atthasmissing),
+           (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE (adrelid, adnum) = (a.attrelid, a.attnum)),
+           a.attcollation
+    FROM pg_attribute a
     WHERE a.attrelid = %(oid)s::oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
 """
 _INDEXES = """
@@ -148,7 +164,9 @@ _CHECKS = """
 _STAMP = """
     SELECT coalesce(sum(part), 0) FROM (
         SELECT to_regclass(name)::oid::int8 FROM unnest(%(names)s::text[]) name
-        UNION ALL SELECT xmin::text::int8 FROM pg_attribute WHERE attrelid = ANY (%(oids)s::oid[]) AND attnum > 0
+        UNION ALL SELECT xmin::text::int8 + CASE WHEN atttypid < 16384 THEN 0
+                                                 ELSE (SELECT xmin::text::int8 FROM pg_type WHERE oid = atttypid) END
+                  FROM pg_attribute WHERE attrelid = ANY (%(oids)s::oid[]) AND attnum > 0
         UNION ALL SELECT xmin::text::int8 FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT xmin::text::int8 FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT indexrelid::int8 FROM pg_index WHERE indrelid = ANY (%(oids)s::oid[])
@@ -162,6 +180,7 @@ class Definitions:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._comparisons = Comparisons(database)
         self._known: dict[TableName, tuple[TargetTable | None, int]] = {}
 
     def get(self, name: TableName) -> TargetTable | None:
@@ -169,8 +188,24 @@ class Definitions:
             self._known[name] = self._read(name)
         return self._known[name][0]
 
+    def __contains__(self, name: TableName) -> bool:
+        return name in self._known
+
+    def default_is(self, column: TargetColumn, backfill: str | None) -> bool:
+        """Whether a row that is inserted without the column gets this value, spelled as the catalog keeps it."""
+        if not column.has_default or backfill is None:
+            return not column.has_default and backfill is None
+        if not _LITERAL.fullmatch(column.default or ""):
+            return False
+        default = compose("({})::{}", sql.SQL(column.default or ""), sql.SQL(column.type_name))
+        query = compose("SELECT ({})::text = ({})::text", default, column.cast(compose("({}::text[])[1]", backfill)))
+        return bool(one(self._database, query))
+
     def forget(self) -> None:
-        self._known = {}
+        self._known, self._comparisons = {}, Comparisons(self._database)
+
+    def drop(self, name: TableName) -> bool:
+        return self._known.pop(name, None) is not None
 
     def drop_outdated(self, names: Iterable[TableName]) -> bool:
         """Forgets those of the tables that DDL has changed since they were read, and says whether there were any."""
@@ -183,6 +218,7 @@ class Definitions:
         ]
         for name in outdated:
             del self._known[name]
+        self._comparisons = Comparisons(self._database)
         return bool(outdated)
 
     def _stamp(self, names: Iterable[TableName], oids: list[int]) -> int:
@@ -200,9 +236,20 @@ class Definitions:
             oids=row[0],
             partitioned=row[1],
             has_triggers=row[2],
-            columns={it[0]: TargetColumn(*it) for it in database.execute(_COLUMNS, tree)},
+            unlogged=row[3],
+            family=[TableName(*it) for it in row[4]],
+            columns={it[0]: self._column(*it) for it in database.execute(_COLUMNS, tree).fetchall()},
             indexes=[Index(*it) for it in database.execute(_INDEXES, tree)],
             checks=[Check(*it) for it in database.execute(_CHECKS, tree)],
-            rules=read_rules(database, row[0]),
+            rules=read_rules(database, self._comparisons, row[0]),
         )
         return table, stamp
+
+    def _column(self, *row: Any) -> TargetColumn:
+        *plain, collation = row
+        type, spell = self._comparisons.type(row[1], row[2]), self._comparisons.spell
+        base = type.base
+        element = base.parts[0].base if base.kind == "a" else base
+        cast_name = base.name if element.short_name in _OF_A_LENGTH else spell(base.oid, base.modifier)
+        equality = self._comparisons.equality(type, collation)
+        return TargetColumn._make([*plain, type, cast_name, spell(element.oid, element.modifier), equality])

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from headrace.applier.ledger import Ledger
 from headrace.applier.rulings import Case
+from headrace.applier.work import Work
 from headrace.spec.commands import Conflict, Verified
 from headrace.stream.messages import Digest, Keys
 
@@ -21,15 +23,19 @@ class Errand:
     records: list[Conflict] = field(default_factory=list)
     """The records that it closes. With none it covers whole tables."""
     keys: Keys | None = None
-    """The rows to fetch from the source. Without them, `records` are replayed as they are stored."""
-    at_position: Callable[[], None] | None = None
+    """The rows to fetch from the source. Without them, all are fetched."""
+    action: Callable[[Work], None] | None = None
+    """Makes it a job that needs nothing of the source. Called within a transaction of the session's."""
+    at_position: Callable[[Ledger], None] | None = None
     """Makes it a request for digests. Called while the target stands at the position that they will be of."""
+    digests_at: int | None = None
     digests: dict[str, Digest] = field(default_factory=dict)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     done: threading.Event = field(default_factory=threading.Event)
-    results: list[Verified] = field(default_factory=list)
+    results: dict[str, Verified] = field(default_factory=dict)
+    """By source table."""
     failed: list[dict[str, Any]] = field(default_factory=list)
-    """Vectors that could not be applied."""
+    """Changes that could not be applied."""
     problem: str = ""
 
     def note_failures(self, cases: Iterable[Case]) -> None:
@@ -37,10 +43,6 @@ class Errand:
             self.problem = case.summary
             if len(self.failed) < _MOST_FAILURES_KEPT:
                 self.failed.append(case.vector)
-
-    @property
-    def is_replay(self) -> bool:
-        return bool(self.records) and self.keys is None
 
 
 Await = Callable[[Errand], Iterator[None]]
@@ -61,3 +63,9 @@ class Errands:
         with self._lock:
             self.open = {id: it for id, it in self.open.items() if it is not errand}
         errand.done.set()
+
+    def abandon(self, why: str) -> None:
+        """For when the applier passes over a part of the stream, which may have held their answers."""
+        for errand in self.open.values():
+            errand.problem = why
+            self.finish(errand)

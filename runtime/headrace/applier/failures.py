@@ -7,6 +7,8 @@ from headrace.applier.rules import Rule
 from headrace.policy.classify import classify_data_error
 from headrace.spec.handler import ErrorType, Subtype
 
+WOULD_BE_CUT, UNLOGGED, SHARED = "22000", "42P16", "55000"
+
 _MEANINGS = {
     "23505": "a key is duplicated",
     "23503": "a foreign key would be left without its row",
@@ -15,6 +17,7 @@ _MEANINGS = {
     "23P01": "a row conflicts with another",
     "22001": "a value is too long for its column",
     "22003": "a number is out of its column's range",
+    WOULD_BE_CUT: "the column's type would round a value or cut it short",
     "22": "a value does not fit its column's type",
     "0A000": "the target cannot do that, as with a TRUNCATE of a table that another references",
     "P0": "a trigger raised an error",
@@ -31,14 +34,21 @@ class Failure(NamedTuple):
     constraint: str | None = None
     detail: str = ""
     """The server's own words, which go only where the vector goes."""
+    column: str | None = None
+    is_of_table: bool = False
+    """The table's next change would fail alike, so there is no point in skipping this one."""
 
 
-def misfit(sql_state: str, summary: str) -> Failure:
-    return Failure(ErrorType.DML, None, sql_state, summary)
+def misfit(sql_state: str, summary: str, column: str | None = None) -> Failure:
+    return Failure(ErrorType.DML, None, sql_state, summary, column=column, is_of_table=True)
+
+
+def refused_truncation(sql_state: str, summary: str, constraint: str | None = None) -> Failure:
+    return Failure(ErrorType.DML, None, sql_state, summary, constraint)
 
 
 def refused(sql_state: str, constraint: str, column: str, detail: str, on_primary_key: bool) -> Failure:
-    return Failure(*_meaning(sql_state, constraint, column, on_primary_key), constraint or None, detail)
+    return Failure(*_meaning(sql_state, constraint, column, on_primary_key), constraint or None, detail, column or None)
 
 
 @lru_cache
@@ -46,7 +56,8 @@ def _meaning(
     sql_state: str, constraint: str, column: str, on_primary_key: bool
 ) -> tuple[ErrorType, Subtype | None, str, str]:
     summary = next(words for prefix, words in _MEANINGS.items() if sql_state.startswith(prefix))
-    where = f" (constraint {constraint})" if constraint else f" (column {column})" if column else f" ({sql_state})"
+    named = [f"{kind} {name}" for kind, name in (("column", column), ("constraint", constraint)) if name]
+    where = f" ({', '.join(named) or sql_state})"
     return *classify_data_error(sql_state, on_primary_key), sql_state, summary + where
 
 
@@ -62,5 +73,5 @@ INCOMPLETE = Failure(
     ErrorType.CONSTRAINT,
     Subtype.PK,
     "02000",
-    "the row is absent, and the vector lacks a large value that it would take to insert it",
+    "the row is absent, and the change lacks a large value that it would take to insert it",
 )

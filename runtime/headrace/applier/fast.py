@@ -7,7 +7,7 @@ from headrace.applier import sets
 from headrace.applier.careful import CarefulPath
 from headrace.applier.chunks import Chunk, Truncation
 from headrace.applier.folding import NeedsOrder, fold, in_key_order
-from headrace.applier.loop import truncate_statement
+from headrace.applier.loop import truncate_statements
 from headrace.applier.plans import Payload, Plan
 from headrace.applier.rules import Touches
 from headrace.applier.wire import Doubt, Wire, open_wire
@@ -27,7 +27,9 @@ def apply_fast(database: Database, careful: CarefulPath, chunk: Chunk) -> Touche
         for at, step in enumerate([] if chunk.is_plain else chunk.steps):
             if isinstance(step, Truncation) and not step.failure:
                 _apply_run(wire, careful, chunk.steps[start:at], chunk.payloads[start:at], touches)
-                wire.run(truncate_statement(step).as_bytes())
+                for statement in truncate_statements(step):
+                    wire.run(statement.as_bytes(), prepare=False)
+                touches.note_truncation()
                 start = at + 1
             elif not (step is None or isinstance(step, Plan)):
                 raise Doubt

@@ -1,43 +1,76 @@
-"""How the target's tables differ from what the stream will bring, with the DDL that mends it."""
+"""How the target's tables differ from what the stream will bring, with the SQL that mends each difference."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from headrace.applier.checks import privilege_findings
+from headrace.applier.checks import Access, access_findings, grant_on_schema, grant_on_table, read_access
+from headrace.applier.definitions import TargetTable
+from headrace.applier.enum_values import enum_findings
 from headrace.applier.kit import Kit
 from headrace.applier.plans import Plan, find_misfit
+from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
-from headrace.module.database import one
+from headrace.module.database import Database
 from headrace.spec.commands import Finding, problem
-from headrace.spec.tables import quote
+from headrace.spec.tables import TableName, quote
 from headrace.stream.shapes import Shape
 
-MENDED_BY_DDL = ("TableMissing", "ColumnMissing")
+MENDED_BY_DDL = ("TableMissing", "ColumnMissing", "EnumValueMissing", "PrivilegeMissing")
+"""The findings whose cures `headrace schema` prints. Each cure only adds something."""
+
+_NAMES = """
+    SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY (%s::oid[]) AND c.oid::regclass::text = ANY (%s::text[]) ORDER BY 1, 2
+"""
 
 
 def table_findings(kit: Kit, shapes: list[Shape]) -> Iterator[Finding]:
+    """Each is given once, though several tables may share a schema, a type or a destination."""
     seen = set()
-    for incoming in shapes:
-        try:
-            bound = kit.router.mappings.bind(incoming.relation)
-        except MappingMismatch as error:
-            yield problem("MappingMismatch", f"In the applier, {error}.")
-            continue
-        shape, name = incoming.through(bound), bound.output.table
-        table = kit.definitions.get(name)
-        if table is None:
-            if name not in seen:
-                yield problem("TableMissing", f"The target has no table {name}.", _create_table(kit, shape))
-            seen.add(name)
-            continue
-        lacking = [it.name for it in bound.output.columns if it.name not in table.columns]
+    for shape in shapes:
+        for finding in _findings(kit, shape):
+            if finding.message not in seen:
+                seen.add(finding.message)
+                yield finding
+
+
+def _findings(kit: Kit, incoming: Shape) -> Iterator[Finding]:
+    try:
+        bound = kit.router.mappings.bind(incoming.relation)
+    except MappingMismatch as error:
+        yield problem("MappingMismatch", f"In the applier, {error}.")
+        return
+    database, shape, name = kit.database, incoming.through(bound), bound.output.table
+    access = read_access(database, name)
+    table = kit.definitions.get(name) if access.may_use_schema else None
+    yield from access_findings(database, name)
+    if not access.has_table:
+        yield problem("TableMissing", f"The target has no table {name}.", _create_table(shape, access))
+    if table:
+        yield from _logging_findings(database, table)
+        yield from _column_findings(bound, table, shape)
+    yield from enum_findings(database, shape, table)
+
+
+def _logging_findings(database: Database, table: TargetTable) -> Iterator[Finding]:
+    rows = database.execute(_NAMES, [table.oids, table.unlogged]).fetchall() if table.unlogged else []
+    for name in map(TableName._make, rows):
+        what = name if name == table.name else f"{name}, a partition of {table.name},"
+        message = f"{what} is unlogged, so a crash of the target would empty it."
+        yield problem("TableNotLogged", message, f"ALTER TABLE {quote(*name)} SET LOGGED;")
+
+
+def _column_findings(bound: BoundMapping, table: TargetTable, shape: Shape) -> Iterator[Finding]:
+    name = table.name
+    if lacking := [it.name for it in bound.output.columns if it.name not in table.columns]:
         for column in lacking:
             cure = f"ALTER TABLE {quote(*name)} ADD COLUMN {quote(column)} {shape.type_to_create(column)};"
             yield problem("ColumnMissing", f"{name} has no column {column} on the target.", cure)
-        yield from privilege_findings(kit.database, table)
-        if not lacking and (failure := find_misfit(bound, table, shape.unsent_columns)):
-            yield problem("ChangeDoesNotFit", f"In {name}, {failure.summary}.")
-        elif not lacking:
-            yield from _warnings(Plan(incoming.relation, bound, table, frozenset(), []), shape)
+    # Being unlogged has a finding of its own, and must not hide another misfit.
+    elif failure := find_misfit(bound, replace(table, unlogged=[]), shape.unsent_columns):
+        yield problem("ChangeDoesNotFit", f"In {name}, {failure.summary}.")
+    else:
+        yield from _warnings(Plan(bound.source, bound, table, frozenset(), [], {}), shape)
 
 
 def _warnings(plan: Plan, shape: Shape) -> Iterator[Finding]:
@@ -55,7 +88,7 @@ def _warnings(plan: Plan, shape: Shape) -> Iterator[Finding]:
         yield Finding(severity="warning", reason="KeyMissing", message=message, cure=cure)
 
 
-def _create_table(kit: Kit, shape: Shape) -> str:
+def _create_table(shape: Shape, access: Access) -> str:
     name = shape.relation.table
     lines = [
         f"{quote(it.name)} {shape.type_to_create(it.name)}{' NOT NULL' if it.name in shape.not_null else ''}"
@@ -63,6 +96,6 @@ def _create_table(kit: Kit, shape: Shape) -> str:
     ]
     if shape.primary_key:
         lines.append(f"PRIMARY KEY ({', '.join(map(quote, shape.primary_key))})")
-    has_schema = one(kit.database, "SELECT to_regnamespace(%s)::oid", [quote(name.schema)])
-    schema = "" if has_schema else f"CREATE SCHEMA IF NOT EXISTS {quote(name.schema)};\n"
-    return f"{schema}CREATE TABLE {quote(*name)} (\n    " + ",\n    ".join(lines) + "\n);"
+    schema = [f"CREATE SCHEMA IF NOT EXISTS {quote(name.schema)};", grant_on_schema(name.schema, access.role)]
+    table = [f"CREATE TABLE {quote(*name)} (\n    " + ",\n    ".join(lines) + "\n);", grant_on_table(name, access.role)]
+    return "\n".join(table if access.has_schema else schema + table)

@@ -36,7 +36,7 @@ def in_key_order(plan: Plan, payloads: list[Any]) -> list[Payload]:
     The sort is stable, so the changes of one row keep their order, and come together to be folded.
     """
     leading = plan.columns[0] if plan.key_index and 0 in plan.key else None
-    if not leading or leading.type_oid not in PLAIN_TYPES or plan.other_unique_indexes:
+    if not leading or leading.type_oid not in PLAIN_TYPES or not plan.is_exact(0) or plan.other_unique_indexes:
         return payloads
     sent = plan.source.columns[0]
     if plan.bound.origin(leading.name) != sent.name or sent.type_oid != leading.type_oid:
@@ -50,9 +50,14 @@ def fold(plan: Plan, payloads: list[Payload]) -> Folded:
     changes = plan.mapped(take_all_apart(payloads))
     if set(map(itemgetter(0), payloads)) == {INSERT}:
         return Folded(inserts=[new for _, new in changes if new is not None])
-    if plan.key_index:
+    if plan.key_index and all(plan.columns[at].equality.has_canonical for at in plan.key):
         return _fold_by_key(plan, payloads, changes)
-    if plan.matches_whole_row and plan.key and not plan.rules and not any(it.enforced for it in plan.table.indexes):
+    if (
+        plan.matches_whole_row
+        and plan.key
+        and not plan.referenced_by
+        and not any(it.enforced for it in plan.table.indexes)
+    ):
         return _fold_by_value(plan, changes)
     raise NeedsOrder
 

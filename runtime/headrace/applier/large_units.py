@@ -14,6 +14,7 @@ from headrace.applier.transactions import Transactions
 from headrace.applier.work import Again
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
+from headrace.spec.handler import ErrorType
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
 from headrace.stream.messages import COPY_START, CopyStart
@@ -36,6 +37,7 @@ class LargeUnits:
         self._transactions = transactions
         self._supervisor = supervisor
         self._offset = -1
+        self._names: frozenset[str] = frozenset()
         self._lessons = Lessons()
 
     def take(self, first: Frame, opening: bytes) -> None:
@@ -56,11 +58,19 @@ class LargeUnits:
                     self._kit.ledger.position.offset = first.next_offset
         except Stop as stop:
             self._transactions.roll_back()
-            self._transactions.abort(stop.case)
+            if not start:
+                self._transactions.abort(stop.case)
+            self._transactions.spare_outdated_copy(start, self._names, self._offset)
+            self._transactions.record_abort(stop.case)
+        except HeadraceError as error:
+            if start and _is_about_data(error):
+                self._transactions.roll_back()
+                self._transactions.spare_outdated_copy(start, self._names, self._offset)
+            raise
 
     def _take_transaction(self, begin: bytes, frames: Iterator[Frame]) -> None:
         commit, work, done = pgoutput.decode_begin(begin), self._transactions.begin(self._lessons), 0
-        self._supervisor.reporter.behind_since = pgoutput.unix_time(commit)
+        self._supervisor.reporter.set_lag(pgoutput.unix_time(commit))
         is_repeat = self._feed.replay is not None and self._feed.replay.is_repeat(commit)
 
         def apply(messages: list[bytes]) -> None:
@@ -78,28 +88,32 @@ class LargeUnits:
     def _take_copy(self, start: CopyStart, frames: Iterator[Frame]) -> None:
         ledger, errand = self._kit.ledger, self._errands.open.get(start.errand or "")
         if errand and errand.at_position:
-            errand.at_position()
             if start.digests is None:
+                if errand.digests_at is None and start.lsn == ledger.position.lsn:
+                    errand.digests_at = start.lsn
+                    errand.at_position(ledger)
                 errand = None
-            else:
+            elif start.lsn == errand.digests_at:
                 errand.digests = start.digests
-        names = self._roster.takes(start, self._offset) if start.lsn >= (ledger.position.lsn or 0) else frozenset()
+        is_current = start.lsn >= (ledger.position.lsn or 0)
+        names = self._roster.takes(start, self._offset) if is_current else frozenset()
+        if names != self._names:
+            # Lessons go by the numbers of the rows, which another choice of tables shifts.
+            self._lessons, self._names = Lessons(), names
         work = self._transactions.begin(self._lessons)
         if errand:
-            errand.results, errand.failed, errand.problem = [], [], start.refusal or ""
+            errand.results, errand.failed, errand.problem = {}, [], start.refusal or ""
             work.court, work.record, self._lessons.needs_care = Court(None, ()), errand.note_failures, True
         if names:
-            self._supervisor.reporter.behind_since = self._feed.reader.record_time
-        copying = Copying(
-            work, start, names, errand, lambda progress: self._supervisor.progressed(not errand, progress)
-        )
+            self._supervisor.reporter.set_lag(self._feed.reader.record_time)
+        copying = Copying(work, start, names, errand, lambda progress: self._supervisor.copying(bool(errand), progress))
         try:
             last = _in_batches(frames, copying.take)
             copying.finish()
             work.judge_rules()
         except HeadraceError as error:
             # A command's trouble with the data is the command's to report, and no reason to stop the stream.
-            if not (errand and error.type and error.sql_state):
+            if not (errand and _is_about_data(error)):
                 raise
             errand.problem = error.message
             self._errands.finish(errand)
@@ -114,6 +128,10 @@ class LargeUnits:
         self._transactions.commit(work)
         if errand:
             self._errands.finish(errand)
+
+
+def _is_about_data(error: HeadraceError) -> bool:
+    return bool(error.sql_state) and error.type not in (None, ErrorType.CONNECTION)
 
 
 def _in_batches(frames: Iterator[Frame], take: Callable[[list[bytes]], None]) -> Frame:

@@ -12,14 +12,15 @@ from psycopg import sql
 
 from headrace.applier.chunks import Truncation
 from headrace.applier.compose import Sql, all_of, commas, compose, joined, text_array
+from headrace.applier.failures import WOULD_BE_CUT
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Rule
 from headrace.policy.classify import DATA_CLASSES, MISSING_PRIVILEGE
 from headrace.stream.pgoutput import DELETE, INSERT
 
-FAILED, BAD_FORMULA, BLAMED, TOUCHED, ABSENT, INCOMPLETE = "fxbtai"
+FAILED, BAD_FORMULA, BLAMED, TOUCHED, LEFT, ABSENT, INCOMPLETE = "fxbtlai"
 PATIENT_TRIES = 3
-"""After this many tries, all the inserts that lack one parent are blamed at once."""
+"""After this many tries, the changes that would each be blamed in turn are blamed at once."""
 CALL = b"SELECT * FROM pg_temp.headrace_apply($1::int4[], $2::int4[], $3::text[], $4::int4[])"
 
 
@@ -29,6 +30,16 @@ class Operation(NamedTuple):
     plan: Plan
     kind: int
     sent: tuple[int, ...]
+
+    @property
+    def key(self) -> list[int]:
+        return [] if self.kind == INSERT else self.plan.key
+
+    def old(self, at: int) -> Sql:
+        return compose("hr.v[hr.b + {}]", self.key.index(at))
+
+    def new(self, at: int) -> Sql:
+        return compose("hr.v[hr.b + {}]", len(self.key) + self.sent.index(at))
 
 
 _FUNCTION = """
@@ -40,14 +51,14 @@ _BODY = """
 <<hr>>
 DECLARE
     op int4[] := operations; at int4[] := offsets; v text[] := texts;
-    o int4; b int4; first int4 := 1; last int4; n int4; computing bool := false; sink text; bad bool;
-    is_child bool;
-    before text[]; after text[]; key text[]; state text; name text; col text; words text; detail text;
-    touched_rule int4[]; touched_by int4[]; touched_key text[]; bad_rule int4[]; bad_by int4[]; bad_key text[];
-    altered bool[]; bad_alone bool[];
+    o int4; b int4; first int4 := 1; last int4; n int4; computing bool := false; sink text; part oid; place tid;
+    before text[]; after text[]; key text[]; name text; col text; detail text;
+    truncated bool; was_left bool; blamable int8; touchers int4[];
+    touched_rule int4[]; touched_by int4[]; touched_key text[]; -- A change that takes its key away is negative.
+    bad_rule int4[]; bad_by int4[]; bad_group text[]; bad_count int8[];
 BEGIN
     FOREACH last IN ARRAY coalesce(ends, ARRAY[cardinality(op)]) LOOP
-        try := 0; altered := NULL;
+        try := 0; truncated := false;
         LOOP
             n := 0;
             BEGIN
@@ -61,36 +72,50 @@ BEGIN
                         IF left(SQLSTATE, 2) <> ALL ({data_classes}) OR SQLSTATE = {missing_privilege} THEN
                             RAISE;
                         END IF;
-                        GET STACKED DIAGNOSTICS name = CONSTRAINT_NAME, col = COLUMN_NAME, detail = PG_EXCEPTION_DETAIL;
+                        GET STACKED DIAGNOSTICS name = CONSTRAINT_NAME, col = COLUMN_NAME, detail = PG_EXCEPTION_DETAIL,
+                            sink = PG_DATATYPE_NAME;
                         IF SQLSTATE IN ('23502', '23514') THEN detail := ''; END IF; -- It only repeats the row.
                         event := CASE WHEN computing THEN {bad_formula} ELSE {failed} END;
+                        IF col = '' AND (left(SQLSTATE, 2) = '22' OR sink <> '') THEN
+                            BEGIN {probes} col := ''; EXCEPTION WHEN OTHERS THEN END;
+                        END IF;
                         report := ARRAY[SQLSTATE, name, col, left(SQLERRM || '. ' || detail, 1000)];
                         computing := false;
                         RETURN NEXT;
                     END;
                 END LOOP;
                 EXIT WHEN n = 0;
-                bad_by := '{{}}'; bad_rule := '{{}}'; bad_key := '{{}}'; bad_alone := '{{}}';
-                FOR j IN 1 .. n LOOP
-                    rule := touched_rule[j]; o := rule; vector := touched_by[j]; key := touched_key[j]::text[];
-                    IF ends IS NULL THEN
-                        event := {touched}; report := key; RETURN NEXT;
-                    ELSE
-                        {rules}
-                        IF bad THEN
-                            bad_by := bad_by || vector; bad_rule := bad_rule || rule; bad_key := bad_key || sink;
-                            bad_alone := bad_alone || (try >= {patient_tries} AND altered[rule] IS NULL AND is_child);
-                        END IF;
-                    END IF;
+                IF ends IS NULL THEN
+                    FOR j IN 1 .. n LOOP
+                        event := CASE WHEN touched_by[j] > 0 THEN {touched} ELSE {left} END;
+                        rule := touched_rule[j]; vector := abs(touched_by[j]); report := touched_key[j]::text[];
+                        RETURN NEXT;
+                    END LOOP;
+                    EXIT;
+                END IF;
+                bad_by := '{{}}'; bad_rule := '{{}}'; bad_group := '{{}}'; bad_count := '{{}}';
+                FOR o, sink, touchers, was_left IN
+                    SELECT r, k, array_agg(by) FILTER (WHERE by > 0), min(by) < 0 OR hr.truncated
+                    FROM unnest(touched_rule[:n], touched_key[:n], touched_by[:n]) u(r, k, by)
+                    GROUP BY r, k HAVING max(by) > 0
+                LOOP
+                    key := sink::text[];
+                    {rules}
+                    CONTINUE WHEN blamable = 0;
+                    FOREACH vector IN ARRAY touchers LOOP
+                        bad_by := bad_by || vector; bad_rule := bad_rule || o;
+                        bad_group := bad_group || sink; bad_count := bad_count || blamable;
+                    END LOOP;
                 END LOOP;
                 EXIT WHEN cardinality(bad_by) = 0;
                 RAISE SQLSTATE 'HR001';
             EXCEPTION WHEN SQLSTATE 'HR001' THEN
                 event := {blamed}; report := NULL;
                 FOR vector, rule IN SELECT by, r FROM (
-                    SELECT by, r, by = max(by) OVER same OR bool_and(alone) OVER same AS guilty
-                    FROM unnest(bad_key, bad_by, bad_rule, bad_alone) u(k, by, r, alone) WINDOW same AS (PARTITION BY k)
-                ) u WHERE guilty LOOP
+                    SELECT by, r, rank() OVER latest AS nth, min(most) OVER latest AS most
+                    FROM unnest(bad_group, bad_by, bad_rule, bad_count) u(k, by, r, most)
+                    WINDOW latest AS (PARTITION BY k ORDER BY by DESC)
+                ) u WHERE nth = 1 OR try >= {patient_tries} AND nth <= most LOOP
                     op[vector] := 0;
                     RETURN NEXT;
                 END LOOP;
@@ -106,13 +131,11 @@ END
 def function_source(operations: Sequence[Operation | Truncation], rules: Sequence[Rule]) -> Sql:
     """Operations and rules are numbered from 1, in the order given."""
     numbers = {rule: number for number, rule in enumerate(rules, 1)}
-    statements = [
-        compose("{};", truncate_statement(it)) if isinstance(it, Truncation) else _statements(it, numbers)
-        for it in operations
-    ]
+    statements = [_truncation(it) if isinstance(it, Truncation) else _statements(it, numbers) for it in operations]
     body = compose(
         _BODY,
         operations=_dispatch(statements, 1),
+        probes=_dispatch([sql.SQL("") if isinstance(it, Truncation) else _probes(it) for it in operations], 1),
         rules=_dispatch([_judgement(rule) for rule in rules], 1),
         data_classes=compose("ARRAY[{}]", commas(map(sql.Literal, DATA_CLASSES))),
         missing_privilege=MISSING_PRIVILEGE,
@@ -120,13 +143,21 @@ def function_source(operations: Sequence[Operation | Truncation], rules: Sequenc
         bad_formula=BAD_FORMULA,
         blamed=BLAMED,
         touched=TOUCHED,
+        left=LEFT,
         patient_tries=PATIENT_TRIES,
     )
     return compose(_FUNCTION, body.as_string())
 
 
-def truncate_statement(truncation: Truncation) -> sql.Composed:
-    return compose("TRUNCATE {}", commas(it.table.rows for it in truncation.routes if isinstance(it, Plan)))
+def truncate_statements(truncation: Truncation) -> list[sql.Composed]:
+    tables = [it.table.rows for it in truncation.routes if isinstance(it, Plan)]
+    if truncation.by_delete:
+        return [compose("DELETE FROM {}", it) for it in tables]
+    return [compose("TRUNCATE {}", commas(tables))]
+
+
+def _truncation(truncation: Truncation) -> Sql:
+    return compose("{}; truncated := true;", joined("; ", truncate_statements(truncation)))
 
 
 def _dispatch(branches: Sequence[Sql], first: int) -> Sql:
@@ -140,58 +171,62 @@ def _dispatch(branches: Sequence[Sql], first: int) -> Sql:
 
 def _judgement(rule: Rule) -> Sql:
     key = [compose("hr.key[{}]", at + 1) for at in range(len(rule.types))]
-    group = sql.SQL("''" if rule.blames_one_at_a_time else "key::text")
-    offends = rule.offends(key)
-    if rule.lacks_parent and not rule.match_full:
-        # While the table has only been inserted into, the child is surely there, and finding it may take a full scan.
-        orphaned = compose("num_nulls({}) = 0 AND {}", commas(key), rule.lacks_parent(rule.typed(key)))
-        offends = compose("CASE WHEN hr.altered[hr.o] THEN {} ELSE {} END", offends, orphaned)
-    return compose(
-        "bad := {}; sink := {} || {}; is_child := {};",
-        offends,
-        f"{rule.constraint_oid} ",
-        group,
-        bool(rule.lacks_parent),
+    blamable = rule.blamable(key, sql.SQL("hr.was_left"))
+    return compose("blamable := {}; IF blamable > 0 THEN sink := {}; END IF;", blamable, rule.group(key))
+
+
+def _probes(operation: Operation) -> Sql:
+    """PostgreSQL's error about a value names no column, so each that could be at fault is tried by itself."""
+    plan = operation.plan
+    template = "col := {}; DECLARE probe {} := {}; BEGIN END;"
+    columns = [(plan.columns[at], operation.new(at)) for at in operation.sent]
+    columns += [(plan.columns[at], operation.old(at)) for at in operation.key]
+    return joined(
+        " ",
+        (
+            compose(template, column.name, sql.SQL(column.type_name), column.cast(value))
+            for column, value in columns
+            if plan.may_be_refused(plan.position[column.name])
+        ),
     )
 
 
 def _statements(operation: Operation, numbers: dict[Rule, int]) -> Sql:
-    plan, kind, sent = operation
-    key = [] if kind == INSERT else plan.key
-
-    def old(at: int) -> Sql:
-        return compose("hr.v[hr.b + {}]", key.index(at))
-
-    def new(at: int) -> Sql:
-        return compose("hr.v[hr.b + {}]", len(key) + sent.index(at))
-
+    (plan, kind, sent), new = operation, operation.new
     computed = [at for at in sent if plan.columns[at].name in plan.bound.computed]
     steps: list[Sql] = [
         compose("computing := true; sink := {}::text; computing := false;", it) for it in plan.casts(computed, new)
     ]
+    refusal = (
+        "IF NOT ({}) THEN RAISE SQLSTATE {} USING COLUMN = {}, MESSAGE = 'The value would not be stored whole'; END IF;"
+    )
+    steps += [
+        compose(refusal, test, WOULD_BE_CUT, plan.columns[at].name) for at in sent for test in plan.survive([at], new)
+    ]
+    row = plan.match(operation.old) if kind != INSERT else sql.SQL("")
+    if kind != INSERT and not plan.key_index:
+        # One vector is one row, even where rows are alike. Finding it may take a scan, so that is done once.
+        find = "SELECT t.tableoid, t.ctid INTO hr.part, hr.place FROM {} t WHERE {} LIMIT 1;"
+        steps.append(compose(find, plan.table.rows, row))
+        row = sql.SQL("t.ctid = hr.place AND t.tableoid = hr.part")
     keys = text_array(sql.SQL(it) for rule in plan.rules for it in rule.expressions)
     returning = compose(" RETURNING {} INTO hr.after;", keys) if plan.rules else sql.SQL(";")
     if plan.rules:
         steps.append(sql.SQL("before := NULL; after := NULL;"))
     if plan.rules and kind != INSERT:
-        steps += [compose("altered[{}] := true;", numbers[rule]) for rule in plan.rules]
-        steps.append(compose("SELECT {} INTO hr.before FROM {} t WHERE {};", keys, plan.table.rows, plan.one_row(old)))
+        steps.append(compose("SELECT {} INTO hr.before FROM {} t WHERE {};", keys, plan.table.rows, row))
     absent = compose("event := {}; RETURN NEXT;", ABSENT)
     if kind == INSERT:
         steps.append(_insert(plan, list(sent), new) + returning)
     elif kind == DELETE:
-        steps.append(
-            compose(
-                "DELETE FROM {} t WHERE {}; IF NOT FOUND THEN {} END IF;", plan.table.rows, plan.one_row(old), absent
-            )
-        )
+        steps.append(compose("DELETE FROM {} t WHERE {}; IF NOT FOUND THEN {} END IF;", plan.table.rows, row, absent))
     else:
         upsert = _insert(plan, list(sent), new) + returning + absent
         otherwise = upsert if len(sent) == len(plan.written) else compose("event := {}; RETURN NEXT;", INCOMPLETE)
         steps.append(
-            compose("{} IF NOT FOUND THEN {} END IF;", _update(plan, list(sent), old, new, returning), otherwise)
+            compose("{} IF NOT FOUND THEN {} END IF;", _update(plan, list(sent), row, new, returning), otherwise)
         )
-    return joined("\n", steps + _touches(plan, numbers))
+    return joined("\n", steps + _touches(plan, kind, numbers))
 
 
 def _insert(plan: Plan, sent: list[int], new: Callable[[int], Sql]) -> sql.Composed:
@@ -201,10 +236,10 @@ def _insert(plan: Plan, sent: list[int], new: Callable[[int], Sql]) -> sql.Compo
     return compose(template, plan.table.identifier, plan.names(sent), commas(plan.casts(sent, new)))
 
 
-def _update(plan: Plan, sent: list[int], old: Callable[[int], Sql], new: Callable[[int], Sql], returning: Sql) -> Sql:
+def _update(plan: Plan, sent: list[int], row: Sql, new: Callable[[int], Sql], returning: Sql) -> Sql:
     table = plan.table
     fixed = [at for at in sent if plan.columns[at].always_identity]
-    found = all_of([plan.one_row(old), *(plan.columns[at].equals("t", plan.columns[at].cast(new(at))) for at in fixed)])
+    found = all_of([row, *(plan.columns[at].equals("t", plan.columns[at].cast(new(at))) for at in fixed)])
     changing = [at for at in sent if at not in fixed]
     update = compose("PERFORM FROM {} t WHERE {}; after := before;", table.rows, found)
     if changing:
@@ -219,7 +254,7 @@ def _update(plan: Plan, sent: list[int], old: Callable[[int], Sql], new: Callabl
         " INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM gone{} END IF;",
         update,
         table.rows,
-        plan.one_row(old),
+        row,
         table.identifier,
         commas(it.identifier for it in stored),
         commas(values),
@@ -227,18 +262,19 @@ def _update(plan: Plan, sent: list[int], old: Callable[[int], Sql], new: Callabl
     )
 
 
-def _touches(plan: Plan, numbers: dict[Rule, int]) -> list[Sql]:
-    notes, start = [], 1
+def _touches(plan: Plan, kind: int, numbers: dict[Rule, int]) -> list[Sql]:
+    template = (
+        "IF {side} IS NOT NULL AND after{span} IS DISTINCT FROM before{span} THEN n := n + 1;"
+        " touched_rule[n] := {rule}; touched_by[n] := {by}; touched_key[n] := {side}{span}::text; END IF;"
+    )
+    notes: list[Sql] = []
+    start = 1
     for rule in plan.rules:
         span = compose("[{}:{}]", start, start + len(rule.expressions) - 1)
         start += len(rule.expressions)
-        notes.append(
-            compose(
-                "IF {side} IS NOT NULL AND after{span} IS DISTINCT FROM before{span} THEN n := n + 1;"
-                " touched_rule[n] := {rule}; touched_by[n] := i; touched_key[n] := {side}{span}::text; END IF;",
-                side=sql.SQL("after" if rule.on_new_rows else "before"),
-                span=span,
-                rule=numbers[rule],
-            )
-        )
-    return list(notes)
+        sides = [("after" if rule.on_new_rows else "before", "i")]
+        sides += [("before", "-i")] if rule.lacks_parent and kind != INSERT else []
+        notes += [
+            compose(template, side=sql.SQL(it), by=sql.SQL(by), span=span, rule=numbers[rule]) for it, by in sides
+        ]
+    return notes

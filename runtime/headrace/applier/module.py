@@ -2,17 +2,21 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from headrace.applier.commands import ApplierCommands
 from headrace.applier.errands import Errands
 from headrace.applier.feed import Feed
+from headrace.applier.latest_catalog import latest_catalog
+from headrace.applier.ledger import Ledger
 from headrace.applier.recorder import Recorder
 from headrace.applier.roster import Roster
 from headrace.applier.session import Session
 from headrace.applier.target import Target
 from headrace.module.reporter import Reporter
 from headrace.module.supervisor import Supervisor
+from headrace.policy.errors import HeadraceError
 from headrace.spec.handler import Edge
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
@@ -22,6 +26,7 @@ from headrace.stream.topics import Topics
 
 _CREATION_SECONDS = 10
 _MEASURE_SECONDS = 10
+_READ_SECONDS = 2
 
 
 class Applier:
@@ -38,7 +43,9 @@ class Applier:
         self._errands = Errands()
         self._is_first_session = True
         self._retention_ms = -1
-        self._idle_until = 0
+        self._ledger: Ledger | None = None
+        """The last session's."""
+        self._idle_until: int | None = None
         self._excused = 0
         self._measured_at = 0.0
         self.commands = ApplierCommands(self._target, self._supervisor, self._errands).by_name()
@@ -48,9 +55,10 @@ class Applier:
 
     def _session(self) -> None:
         config, names, supervisor = self._config, self._config.names, self._supervisor
-        self._idle_until = 0
+        self._idle_until = None
         with ExitStack() as stack:
             kit = stack.enter_context(self._target.writing())
+            self._ledger = kit.ledger
             position, kafka = kit.ledger.position, self._target.kafka()
             topics = Topics(kafka)
             needed = [names.topic, names.error_topic, *[names.conflict_topic] * config.target.options.save_to_kafka]
@@ -84,28 +92,41 @@ class Applier:
             feed = Feed(reader, kit.ledger, config.graph, check, self._excused)
             roster = Roster(config, kit, supervisor, self._errands, ask)
             recorder = Recorder(config, kit.ledger, kit.conflicts, sender, limit)
-            Session(config, supervisor, kit, feed, roster, recorder, self._errands).run()
+            read_catalog = partial(latest_catalog, kafka, names.topic, roster.ask_for_catalog, check)
+            Session(config, supervisor, kit, feed, roster, recorder, self._errands, read_catalog).run()
 
     def _measure_retention(self) -> None:
-        used = self._reporter.lag_seconds * 100_000 / self._retention_ms if self._retention_ms > 0 else 0
-        self._reporter.figures.retention_used_percent = min(100, int(used))
+        waited = time.time() - since if (since := self._reporter.behind_since) else 0
+        used = waited * 100_000 / self._retention_ms if self._retention_ms > 0 else 0
+        self._reporter.figures.retention_used_percent = max(0, min(100, int(used)))
 
     def _measure_lag(self) -> None:
         """Looks for the oldest transaction that waits, until there is one."""
+        reporter = self._reporter
         self._measure_retention()
-        if time.monotonic() - self._measured_at < _MEASURE_SECONDS or (
-            self._reporter.behind_since and self._retention_ms > 0
-        ):
+        is_fresh = reporter.is_lag_known and time.monotonic() - self._measured_at < _MEASURE_SECONDS
+        if is_fresh or (reporter.behind_since and self._retention_ms > 0):
             return
         self._measured_at, topic, kafka = time.monotonic(), self._config.names.topic, self._target.kafka()
-        if not self._idle_until:
-            with self._target.reading() as kit:
-                self._idle_until = kit.ledger.position.offset
-            self._retention_ms = Topics(kafka).limits(topic).retention_ms
-        with kafka.consumer() as consumer:
-            reader = FrameReader(kafka, consumer, topic)
-            reader.seek(self._idle_until)
-            while not self._reporter.behind_since and (frame := reader.read(1)):
-                if begin := next((it for it in frame.messages if it[0] == pgoutput.BEGIN), None):
-                    self._reporter.behind_since = pgoutput.unix_time(pgoutput.decode_begin(begin))
-                self._idle_until = frame.header.offset
+        try:
+            if self._idle_until is None:
+                self._retention_ms = Topics(kafka).limits(topic).retention_ms
+                self._idle_until = self._applied_offset()
+            with kafka.consumer() as consumer:
+                reader, since = FrameReader(kafka, consumer, topic), reporter.behind_since
+                end = reader.watermarks()[1]
+                reader.seek(self._idle_until)
+                while not since and reader.offset < end and (frame := reader.read(_READ_SECONDS)):
+                    if begin := next((it for it in frame.messages if it[0] == pgoutput.BEGIN), None):
+                        since = pgoutput.unix_time(pgoutput.decode_begin(begin))
+                    self._idle_until = frame.header.offset
+                reporter.behind_since, reporter.is_lag_known = since, reader.offset >= end
+        except HeadraceError:
+            reporter.is_lag_known = False
+            raise
+
+    def _applied_offset(self) -> int:
+        if self._ledger:
+            return self._ledger.committed.offset
+        with self._target.reading() as kit:
+            return kit.ledger.position.offset

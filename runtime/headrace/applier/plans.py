@@ -1,17 +1,20 @@
 """How the vectors of one relation fit one table of the target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, cast
 
 from psycopg import sql
 
+from headrace.applier.comparison import INTEGER_TYPES, TEXT_TYPES
 from headrace.applier.compose import Sql, all_of, commas, compose, text_array
 from headrace.applier.definitions import Index, TargetColumn, TargetTable
-from headrace.applier.failures import Failure, misfit
+from headrace.applier.failures import UNLOGGED, Failure, misfit
+from headrace.applier.precision import Survives, survival_test
 from headrace.applier.rules import Rule
 from headrace.mapping.bound import BoundMapping
+from headrace.module.types import FIRST_USER_OID
 from headrace.rows import UNCHANGED, Relation, Row
 from headrace.spec.tables import TableName
 from headrace.stream import pgoutput
@@ -48,8 +51,16 @@ class Plan(Route):
     """Positions are those in a mapped row."""
 
     def __init__(
-        self, source: Relation, bound: BoundMapping, table: TargetTable, skipped: frozenset[str], rules: list[Rule]
+        self,
+        source: Relation,
+        bound: BoundMapping,
+        table: TargetTable,
+        skipped: frozenset[str],
+        rules: list[Rule],
+        forms: Mapping[int, str],
+        is_shared: bool = False,
     ) -> None:
+        """`forms` are those of the source's own types."""
         super().__init__(source, table.name, skipped, None)
         self.bound = bound
         self.table = table
@@ -62,19 +73,34 @@ class Plan(Route):
         self.has_generated_columns = any(it.generated for it in table.columns.values())
         self.referenced_by = [rule for rule in rules if not rule.on_new_rows]
         self.statements: dict[object, bytes] = {}
+        self.forms = forms
+        self.is_shared = is_shared
+        self.survival_tests: dict[int, Survives] = {
+            at: test
+            for at, sent in enumerate(bound.output.columns)
+            if at in self.written and (test := survival_test(self.columns[at], sent, forms.get(sent.type_oid)))
+        }
+        """For the columns that could keep less of a value than was sent."""
         self._choose_key()
 
     def _choose_key(self) -> None:
         output = self.bound.output
         identity = [it.name for it in output.columns if it.identity]
-        unique = [it for it in self.table.indexes if it.enforced and it.plain and set(it.keys) <= set(identity)]
+        derived = [it.name for it in output.columns if it.follows_key] if identity else []
+        unique = [it for it in self.table.indexes if it.enforced and it.plain and set(it.keys) <= {*identity, *derived}]
         # Under FULL a key other than the primary one may hold NULLs, or be briefly duplicated on the source.
-        usable = [it for it in unique if it.primary or (not output.full_identity and set(it.keys) == set(identity))]
+        usable = [it for it in unique if it.primary or (not output.full_identity and set(it.keys) >= set(identity))]
         self.key_index = usable[0] if usable else None
         self.matches_whole_row = output.full_identity and not usable
-        self.key = [self.position[name] for name in (usable[0].keys if usable else identity)]
+        names = usable[0].keys if usable else identity
+        if not output.full_identity and not set(names) <= set(identity):
+            names = names + identity
+        # In a table that others feed too, a constant is what tells our rows from theirs.
+        names = names + derived if self.is_shared or self.matches_whole_row else names
+        self.key = [self.position[name] for name in dict.fromkeys(names)]
+        self.assumes_no_sharing = not set(derived) <= set(names)
         if self.matches_whole_row:
-            self.key = [at for at in self.key if at in self.written]
+            self.key = [at for at in self.written if at in self.key]
 
     @cached_property
     def compare_key(self) -> list[int] | None:
@@ -110,6 +136,33 @@ class Plan(Route):
         map_old, map_row = self.bound.map_old, self.bound.map_row
         return [(None if old is None else map_old(old), None if new is None else map_row(new)) for old, new in changes]
 
+    def is_exact(self, at: int) -> bool:
+        """Whether two different texts from the stream are sure to be two different values in the column."""
+        column, sent = self.columns[at], self.bound.output.columns[at].type_oid
+        base = column.type.base
+        is_alike = (
+            sent == base.oid < FIRST_USER_OID or self.forms.get(sent) == base.form or {sent, base.oid} <= INTEGER_TYPES
+        )
+        return column.equality.is_exact and (
+            base.oid in TEXT_TYPES or base.kind == "e" or (is_alike and not self.may_round(at))
+        )
+
+    def may_be_refused(self, at: int) -> bool:
+        """Whether the column's type could refuse a value that the source's held."""
+        column, sent = self.columns[at], self.bound.output.columns[at]
+        return not (
+            sent.type_oid == column.type_oid < FIRST_USER_OID and column.type_modifier in (-1, sent.type_modifier)
+        )
+
+    def survive(self, positions: list[int], value: Callable[[int], Sql]) -> list[Sql]:
+        tests = self.survival_tests
+        return [compose("{} IS NOT FALSE", tests[at](value(at))) for at in positions if at in tests]
+
+    def canonical(self, positions: list[int], value: Callable[[int], Sql] | None = None) -> Sql:
+        """As `texts`, but the same for keys that are equal."""
+        typed = self.casts(positions, value) if value else [self.columns[at].of("t") for at in positions]
+        return text_array(self.columns[at].equality.canonical(it) for at, it in zip(positions, typed, strict=True))
+
     def may_round(self, at: int) -> bool:
         """Whether the target's column has a precision of its own, and so may store another value than was sent."""
         column = self.columns[at]
@@ -133,26 +186,17 @@ class Plan(Route):
 
     def match(self, value: Callable[[int], Sql]) -> Sql:
         """The condition under which a row `t` has the key that `value` gives."""
+        survive = self.survive(self.key, value)
         if not self.matches_whole_row:
-            return all_of(self.columns[at].equals("t", self.columns[at].cast(value(at))) for at in self.key)
-        hints = [
-            compose(
-                "({} OR {} IS NULL AND {} IS NULL)",
-                column.equals("t", column.cast(value(at))),
-                column.of("t"),
-                value(at),
-            )
-            for at in self.key
-            if self._narrows(column := self.columns[at])
-        ]
-        return all_of([*hints, compose("{} = {}", self.texts(self.key), self.texts(self.key, value))])
+            return all_of([*(self.has_value(at, value(at)) for at in self.key), *survive])
+        hints = [self.has_value(at, value(at)) for at in self.key if self._narrows(self.columns[at])]
+        return all_of([*hints, compose("{} = {}", self.texts(self.key), self.texts(self.key, value)), *survive])
 
-    def one_row(self, value: Callable[[int], Sql]) -> Sql:
-        """As `match`, but true of one row at most, since one vector is one row even where rows are alike."""
-        if self.key_index:
-            return self.match(value)
-        first = compose("SELECT t.tableoid, t.ctid FROM {} t WHERE {} LIMIT 1", self.table.rows, self.match(value))
-        return compose("(t.tableoid, t.ctid) = ({})", first)
+    def has_value(self, at: int, text: Sql) -> Sql:
+        column = self.columns[at]
+        may_be_null = not column.not_null and (self.matches_whole_row or self.bound.output.columns[at].follows_key)
+        compare = column.equality.holds_or_both_null if may_be_null else column.equality.holds
+        return compare(column.of("t"), column.cast(text))
 
     def _narrows(self, column: TargetColumn) -> bool:
         """Whether its own equality is sure to exist, and worth trying before the comparison of whole rows."""
@@ -175,20 +219,25 @@ PLAIN_TYPES = frozenset({20, 21, 23, 25, 1043, 1082, 1114, 1184, 2950})
 def find_misfit(bound: BoundMapping, table: TargetTable | None, unsent: list[str]) -> Failure | None:
     if table is None:
         return misfit("42P01", "the target has no such table; create it, as `headrace schema` shows")
+    for name in table.unlogged:
+        return misfit(UNLOGGED, f"{name} is unlogged, so a crash of the target would empty it; make it logged")
     sent = [it.name for it in bound.output.columns]
     for name in sent:
         if name not in table.columns:
-            return misfit("42703", f"the target has no column {name}; add it, as `headrace schema` shows")
+            return misfit("42703", f"the target has no column {name}; add it, as `headrace schema` shows", name)
     for column in table.columns.values():
         if column.name in sent or column.generated:
             continue
         if column.name in unsent:
             return misfit(
-                "428C9", f"the source does not send its generated column {column.name}; generate it on the target too"
+                "428C9",
+                f"the source does not send its generated column {column.name}; generate it on the target too",
+                column.name,
             )
         if column.not_null and not (column.has_default or table.has_triggers):
             return misfit(
                 "23502",
                 f"the target requires column {column.name}, which the source lacks; drop it or give it a default",
+                column.name,
             )
     return None

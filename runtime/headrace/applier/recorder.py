@@ -39,7 +39,7 @@ class Recorder:
         self._skipped: Counter[TableName] = Counter()
 
     def hold(self, cases: Iterable[Case]) -> None:
-        names, target, source_id = self._config.names, self._config.target, self._ledger.position.source_id or 0
+        names, target, source_id = self._config.names, self._config.target, self._ledger.records_id
         remaining = iter(cases)
         while batch := list(islice(remaining, _AT_ONCE)):
             rows, messages = [], []

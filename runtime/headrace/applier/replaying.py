@@ -1,7 +1,8 @@
-"""Repairs a table with no key, where no row can be asked of the source, by applying its stored vectors once."""
+"""Repairs a table with no key that keeps what the source removes, by applying its stored changes once."""
 
 from headrace.applier.chunks import Chunk
 from headrace.applier.errands import Errand
+from headrace.applier.plans import Plan
 from headrace.applier.stored import stored_change
 from headrace.applier.work import Work
 from headrace.spec.tables import TableName
@@ -10,7 +11,9 @@ from headrace.spec.tables import TableName
 def replay_records(work: Work, errand: Errand) -> None:
     kit, name = work.kit, errand.tables[0]
     state, conflicts = kit.ledger.tables[name], kit.conflicts
-    route = kit.router.route(state.facts.relation(TableName.parse(name)))
+    route = kit.router.route_to_write(state.facts.relation(TableName.parse(name)))
+    if isinstance(route, Plan):
+        kit.router.note_use(route)
     # Read again in this transaction, since a resync or another repair may have closed some meanwhile.
     records = [it for page in conflicts.open_pages(conflicts.by_ids([it.id for it in errand.records])) for it in page]
     if state.need:

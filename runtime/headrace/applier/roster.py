@@ -1,18 +1,19 @@
 """Keeps the tables' states in step with the source's catalog and the target's own tables, and asks for copies."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from headrace.applier.compose import compose
 from headrace.applier.errands import Errands
 from headrace.applier.kit import Kit
-from headrace.applier.tracking import TableState
+from headrace.applier.source_changes import follow
+from headrace.applier.tracking import EVERY_COLUMN, TableState
 from headrace.mapping.errors import MappingMismatch
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.module import ApplierConfig
-from headrace.stream.messages import Catalog, CopyRequest, CopyStart, TableFacts
+from headrace.stream.frames import VERSION
+from headrace.stream.messages import Catalog, CatalogChange, CopyRequest, CopyStart, TableFacts
 
 _ASK_AGAIN_SECONDS = 10
 _MOST_UNFINISHED_RESYNCS = 3
@@ -40,18 +41,26 @@ class Roster:
         for name in self._ledger.tables:
             self._place(name)
 
-    def follow_catalog(self, catalog: Catalog) -> None:
+    def follow_catalog(self, catalog: Catalog, was_watched: bool) -> None:
         ledger, gaps = self._ledger, []
+        if isinstance(catalog, CatalogChange) and not ledger.position.has_catalog:
+            return
+        # Before the others, whose facts still tell what a new table used to be.
+        self._admit({name: it for name, it in catalog.tables.items() if name not in ledger.tables})
         for name, facts in catalog.tables.items():
-            state = ledger.tables.get(name)
-            if state is None:
-                self._admit(name, facts)
-            elif (state.facts != facts or state.gone) and ledger.edit(name).follow(facts):
-                gaps.append(name)
-            self._place(name)
-        for name in ledger.tables.keys() - catalog.tables.keys():
-            if not ledger.tables[name].gone:
+            state = ledger.tables[name]
+            if state.facts != facts or state.gone or state.is_locked:
+                gaps += [name] * follow(ledger.edit(name), facts, catalog, was_watched)
+                self._place(name)
+                self._kit.watch.forget_unsent_columns(state)
+        for name in (
+            catalog.gone if isinstance(catalog, CatalogChange) else ledger.tables.keys() - catalog.tables.keys()
+        ):
+            if name in ledger.tables and not ledger.tables[name].gone:
                 ledger.edit(name).gone = True
+        for name, state in ledger.unsettled().items():
+            if state.partition_log.strays and not state.is_locked:
+                ledger.edit(name).partition_log.look_for_strays(catalog)
         ledger.position.has_catalog = True
         if gaps:
             message = f"{gaps[0]} was recreated or out of the publication for a time, so changes of it are missing."
@@ -67,14 +76,15 @@ class Roster:
                 message = f"Changes are missing from topic {topic}: retention overtook them, or it was recreated."
             self._supervisor.allow_healing(_gap(cause or "StreamGap", message), ask_handler=not cause)
         self.count_unfinished()
+        for name in self._ledger.tables:
+            self._ledger.edit(name).note_gap()
         for name in flowing:
             self._ledger.edit(name).require("gap")
+        self._errands.abandon("a gap in the stream got in between; try again once the resync has healed it")
 
     def count_unfinished(self) -> None:
         position = self._ledger.position
-        if any(
-            it.need in ("gap", "resync", "requested") and self._is_wanted(it) for it in self._ledger.tables.values()
-        ):
+        if any(it.need != "copy" for it in self._wanted().values()):
             position.unfinished_resyncs += 1
         if position.unfinished_resyncs >= _MOST_UNFINISHED_RESYNCS and not self._supervisor.lifted:
             message = (
@@ -89,96 +99,127 @@ class Roster:
         if start.errand:
             ours = start.errand in self._errands.open
             return frozenset(name for name, it in states.items() if ours and it and it.need is None)
-        return frozenset(name for name, it in states.items() if it and self._is_wanted(it) and it.after <= offset)
+        return frozenset(name for name, it in self._wanted().items() if name in states and it.after <= offset)
 
     def look_again(self) -> None:
-        """Notices tables and columns that have appeared on the target."""
-        waiting = {name: it for name, it in self._ledger.tables.items() if it.new_columns or (it.need and it.may_wait)}
-        if self._kit.definitions.drop_outdated(it.destination for it in waiting.values()):
-            self._kit.router.forget()
-        for name, state in waiting.items():
-            if state.new_columns and not state.need:
+        """Notices what has changed on the target, and judges what had to wait for the stream."""
+        kit, ledger = self._kit, self._ledger
+        ledger.prove_position()
+        if kit.watch.look():
+            kit.router.forget()
+        kit.obstacles = {}
+        lsn = ledger.position.lsn or 0
+        for name, state in ledger.unsettled().items():
+            if any(it.read_before <= lsn for it in state.partition_log.suspects):
+                ledger.edit(name).judge_partitions(lsn)
+            if state.new_columns and not state.need and state.columns_added_at <= lsn:
                 self._compare_new_columns(name, state)
 
+    @property
+    def is_judgement_due(self) -> bool:
+        lsn = self._ledger.position.lsn or 0
+        return any(
+            (0 < it.columns_added_at <= lsn and not it.need)
+            or any(suspect.read_before <= lsn for suspect in it.partition_log.suspects)
+            for it in self._ledger.unsettled().values()
+        )
+
     def ask(self, offset: int, again: bool = False) -> None:
-        ledger, errands = self._ledger, [it for it in self._errands.open.values() if not it.is_replay]
-        wanted = {name: it.after for name, it in ledger.tables.items() if it.need and self._is_wanted(it)}
-        needs = (wanted, ledger.position.has_catalog, errands)
+        """A capture that has just started, or has not heard from this session, is asked `again`."""
+        ledger, errands = self._ledger, [it for it in self._errands.open.values() if not it.action]
+        wanted = {name: it.after for name, it in self._wanted().items()}
+        needs, again = (wanted, ledger.position.has_catalog, errands), again or self._asked is None
         if not again and needs == self._asked and time.monotonic() - self._asked_at < _ASK_AGAIN_SECONDS:
             return
         self._asked, self._asked_at = needs, time.monotonic()
-        who = {"graph": self._config.graph, "target": self._config.target.name}
-        requests = [
-            CopyRequest(**who, tables=it.tables, errand=it.id, keys=it.keys, digests=bool(it.at_position))
-            for it in errands
-        ]
-        if wanted or not ledger.position.has_catalog:
+        for it in errands:
+            self._request(tables=it.tables, errand=it.id, keys=it.keys, digests=bool(it.at_position))
+        if wanted or again or not ledger.position.has_catalog:
             everything = not ledger.position.has_catalog and self._config.target.initial_copy
-            requests.append(
-                CopyRequest(**who, tables=None if everything else list(wanted), after=max([offset, *wanted.values()]))
-            )
-        for request in requests:
-            self._send(request.model_dump_json().encode())
+            self._request(tables=None if everything else list(wanted), after=max([offset, *wanted.values()]))
+
+    def ask_for_catalog(self) -> None:
+        self._request(tables=[])
+        self._asked = None
 
     @property
     def awaits_copy(self) -> bool:
-        return any(self._is_wanted(it) for it in self._ledger.tables.values() if it.need)
+        return bool(self._wanted())
 
-    def _is_wanted(self, state: TableState) -> bool:
-        return bool(state.need) and not (state.gone or state.facts.withheld or self._kit.is_missing(state))
+    def _wanted(self) -> dict[str, TableState]:
+        return {name: it for name, it in self._ledger.unsettled().items() if self._kit.is_wanted(name, it)}
 
-    def _admit(self, name: str, facts: TableFacts) -> None:
+    def _request(self, **what: object) -> None:
+        who = {"graph": self._config.graph, "target": self._config.target.name, "reads": VERSION}
+        self._send(CopyRequest.model_validate(who | what).model_dump_json().encode())
+
+    def _admit(self, tables: Mapping[str, TableFacts]) -> None:
         ledger, mappings = self._ledger, self._kit.router.mappings
         later = ledger.position.has_catalog
-        state = TableState(
-            facts=facts,
-            destination=mappings.destination(facts.destination),
-            mapping=mappings.fingerprint(facts.destination),
-            need="copy",
-            may_wait=later and facts.by_pattern,
-        )
-        if later and any(it.facts.oid == facts.oid for it in ledger.tables.values()):
-            # It was renamed, and the target's table may have been too, rows and all.
-            state.need = "resync"
-        elif not later and not self._config.target.initial_copy and facts.membership:
-            table = self._kit.definitions.get(state.destination)
-            filled = table and self._kit.database.execute(compose("SELECT FROM {} LIMIT 1", table.rows)).rowcount
-            state.need, state.joined, state.had_own_rows = None, True, bool(filled)
-        ledger.tables[name] = state
-        ledger.changed.add(name)
+        known = ledger.tables.items() if tables else ()
+        former = {oid: name for name, it in known if it.joined for oid in (it.facts.oid, *it.facts.partitions)}
+        for name, facts in tables.items():
+            state = TableState(
+                facts=facts,
+                destination=mappings.destination(facts.destination),
+                mapping=mappings.fingerprint(facts.destination),
+                need="copy",
+                may_wait=later and facts.by_pattern,
+            )
+            if facts.oid in former:
+                _inherit(state, former[facts.oid], ledger.tables[former[facts.oid]])
+            elif not later and not self._config.target.initial_copy and facts.membership:
+                table = self._kit.definitions.get(state.destination)
+                state.need, state.joined = None, True
+                state.had_own_rows = bool(table and table.has_rows(self._kit.database))
+            ledger.put(name, state)
+        self._kit.watch.distrust(tables)
 
     def _place(self, name: str) -> None:
         """An edit of either side's mappings resyncs the table, wherever it now goes."""
         mappings, state = self._kit.router.mappings, self._ledger.tables[name]
-        destination, mapping = (
-            mappings.destination(state.facts.destination),
-            mappings.fingerprint(state.facts.destination),
-        )
+        destination = mappings.destination(state.facts.destination)
+        mapping = mappings.fingerprint(state.facts.destination)
         if (destination, mapping) != (state.destination, state.mapping):
-            self._ledger.edit(name).require("resync")
-            state.joined = state.joined and destination == state.destination
+            if destination != state.destination:
+                state.joined, state.target = False, None
             state.destination, state.mapping = destination, mapping
+            state.require_for_columns({EVERY_COLUMN: "was mapped anew"}, "its mapping was edited")
+            self._ledger.put(name, state)
+            self._kit.watch.distrust([name])
 
     def _compare_new_columns(self, name: str, state: TableState) -> None:
-        """Adding a column changes old rows with no vector. That needs no copy if the target's rows changed alike."""
-        table = self._kit.definitions.get(state.destination)
+        """Adding a column changes the old rows unseen. That needs no copy if the target's rows changed alike."""
         try:
             bound = self._kit.router.mappings.bind(state.facts.relation(state.facts.destination))
         except MappingMismatch:
+            bound = None
+        outputs = {bound.origin(it.name): it.name for it in bound.output.columns} if bound else {}
+        present = state.target.by_name if state.target else {}
+        lacking = [it for it in state.new_columns if it in outputs and outputs[it] not in present]
+        if (lacking, 0) == (state.new_columns, state.columns_added_at):
             return
-        backfills = {it.column.name: it.backfill for it in state.facts.columns}
-        outputs = {bound.origin(it.name): it.name for it in bound.output.columns}
-        lacking = []
-        for origin in filter(outputs.__contains__, state.new_columns):
-            column = table.columns.get(outputs[origin]) if table else None
-            if column is None:
-                lacking.append(origin)
-            elif not column.generated and (
-                column.backfill != backfills[origin] or (column.has_default and not column.backfill)
-            ):
-                self._ledger.edit(name).require("resync")
-        if lacking != state.new_columns:
-            self._ledger.edit(name).new_columns = lacking
+        for origin in (it for it in state.new_columns if it in outputs and it not in lacking):
+            column, wanted = outputs[origin], state.backfills.pop(origin, state.facts.by_name[origin].backfill)
+            if state.target and column in state.target.generated:
+                state.source_changes[origin] = "was added"
+            elif column not in state.blank_columns or state.blank_columns.pop(column) != wanted:
+                cause = f"the old rows may have other values in new column {origin}"
+                state.require_for_columns({origin: "was added"}, cause)
+        self._ledger.edit(name).new_columns, state.columns_added_at = lacking, 0
+
+
+def _inherit(state: TableState, name: str, former: TableState) -> None:
+    """It was renamed or detached, and the target's table may have been too, rows and all."""
+    is_renamed = former.facts.oid == state.facts.oid
+    state.require("resync", f"it was {'renamed' if is_renamed else 'detached'} on the source")
+    state.need, state.missed_removals, state.detached_from = "resync", True, None if is_renamed else name
+    if former.target and not former.had_own_rows:
+        state.inherited = (
+            [former.target.oid] if is_renamed else [*former.target.partitions, *former.target.former_partitions]
+        )
+    if is_renamed:
+        state.leftovers, state.keeps_leftovers = former.leftovers, former.keeps_leftovers
 
 
 def _gap(reason: str, message: str) -> HeadraceError:

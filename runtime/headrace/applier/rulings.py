@@ -12,6 +12,7 @@ from headrace.applier.plans import Route, take_all_apart
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Judge, Ruling, advice
+from headrace.rows import Relation
 from headrace.spec.handler import Action, Edge, ErrorType
 from headrace.spec.tables import TableName
 from headrace.stream.messages import SkippedVector
@@ -36,7 +37,12 @@ class Case(NamedTuple):
     vector: dict[str, object]
     failure: Failure
     ruling: Ruling
-    from_capture: bool = False
+    relation: Relation | None = None
+    """None for one that capture skipped."""
+
+    @property
+    def from_capture(self) -> bool:
+        return self.relation is None
 
     @property
     def name(self) -> str:
@@ -72,7 +78,7 @@ class Case(NamedTuple):
         return HeadraceError(
             Edge.APPLIER_TARGET,
             _REASONS[failure.type],
-            f"{self.summary} {advice(self.ruling)}",
+            f"{self.summary} {advice(self.ruling, may_skip=not failure.is_of_table)}",
             failure.type,
             failure.subtype,
             failure.sql_state,
@@ -153,10 +159,11 @@ def describe(chunk: Chunk, at: int, failure: Failure, ruling: Ruling) -> Case:
         vector = describe_vector(route.source, None, None) | {"truncated": [str(it.source.table) for it in step.routes]}
     else:
         vector = route.describe(*take_all_apart([payload])[0])
-    return Case(*chunk.place(at), route.source.table, route.destination, chr(payload[0]), vector, failure, ruling)
+    source, opcode = route.source, chr(payload[0])
+    return Case(*chunk.place(at), source.table, route.destination, opcode, vector, failure, ruling, source)
 
 
 def from_capture(chunk: Chunk, at: int, marker: SkippedVector, destination: TableName) -> Case:
     failure = bad_formula(marker.sql_state, marker.message)
     ruling = Ruling(Action.CONTINUE, marker.handler)
-    return Case(*chunk.place(at), marker.table, destination, marker.opcode, marker.vector, failure, ruling, True)
+    return Case(*chunk.place(at), marker.table, destination, marker.opcode, marker.vector, failure, ruling)

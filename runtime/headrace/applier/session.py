@@ -1,6 +1,7 @@
 """The applier's main loop: take the next unit, or as many whole transactions as have come, and commit them."""
 
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 from headrace.applier.chunks import BATCH_BYTES, Chunk
@@ -8,8 +9,8 @@ from headrace.applier.errands import Errands
 from headrace.applier.feed import Feed, source_replaced
 from headrace.applier.kit import Kit
 from headrace.applier.large_units import LargeUnits
+from headrace.applier.outdated import Outdated
 from headrace.applier.recorder import Recorder
-from headrace.applier.replaying import replay_records
 from headrace.applier.roster import Roster
 from headrace.applier.rulings import Stop
 from headrace.applier.transactions import Transactions
@@ -19,11 +20,12 @@ from headrace.policy.continuity import HistoryDiverged
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
-from headrace.stream.messages import CATALOG, COPY_START, Catalog
+from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, Catalog, CatalogChange
 from headrace.stream.pgoutput import BEGIN, RELATION
 
 _WAIT_SECONDS = 0.25
 _LOOK_SECONDS = 2
+_CATALOGS: dict[int, type[Catalog]] = {CATALOG: Catalog, CATALOG_CHANGE: CatalogChange}
 
 
 class Session:
@@ -36,6 +38,7 @@ class Session:
         roster: Roster,
         recorder: Recorder,
         errands: Errands,
+        read_catalog: Callable[[], Catalog | None],
     ) -> None:
         self._config = config
         self._supervisor = supervisor
@@ -43,13 +46,14 @@ class Session:
         self._feed = feed
         self._roster = roster
         self._errands = errands
-        self._transactions = Transactions(config, kit, recorder, supervisor.reporter)
+        self._transactions = Transactions(config, kit, recorder, supervisor.reporter, Outdated(kit, read_catalog))
         self._large_units = LargeUnits(kit, feed, roster, errands, self._transactions, supervisor)
         self._looked_at = 0.0
 
     def run(self) -> NoReturn:
         with self._transactions.alone():
             self._roster.follow_mappings()
+        self._look()
         self._feed.rewind()
         while True:
             frame = self._feed.next_unit(_WAIT_SECONDS)
@@ -72,15 +76,17 @@ class Session:
                 self._feed.jump_to(header)
         self._purge_if_asked()
         first = _first_message(frame)
-        if first[0] == CATALOG:
+        if kind := _CATALOGS.get(first[0]):
             with self._transactions.alone():
-                self._roster.follow_catalog(Catalog.model_validate_json(first[1:]))
+                self._roster.follow_catalog(kind.model_validate_json(first[1:]), was_watched=not header.opens)
                 self._feed.passed(frame)
-            self._looked_at = 0
+            self._look()
             self._roster.ask(frame.next_offset, again=header.opens)
         elif header.ends and first[0] != COPY_START:
             self._take_transactions(frame)
         else:
+            if first[0] == COPY_START:
+                self._look()
             self._large_units.take(frame, first)
 
     def _take_transactions(self, frame: Frame) -> None:
@@ -97,7 +103,7 @@ class Session:
                 break
             frame = following
         if chunk.begins:
-            self._supervisor.reporter.behind_since = pgoutput.unix_time(pgoutput.decode_begin(chunk.begins[0]))
+            self._supervisor.reporter.set_lag(pgoutput.unix_time(pgoutput.decode_begin(chunk.begins[0])))
         with self._transactions.alone() as work:
             try:
                 work.apply(chunk)
@@ -117,27 +123,31 @@ class Session:
         if earlier.begins and (previous := pgoutput.decode_begin(earlier.begins[-1])).lsn >= (position.lsn or 0):
             position.lsn, position.last_commit = stop.case.commit.lsn, previous
         self._transactions.commit(work)
-        self._supervisor.reporter.behind_since = pgoutput.unix_time(stop.case.commit)
+        self._supervisor.reporter.set_lag(pgoutput.unix_time(stop.case.commit))
         self._transactions.abort(stop.case)
 
     def _between_units(self) -> None:
         kit, feed, reporter = self._kit, self._feed, self._supervisor.reporter
         for errand in self._errands.open.values():
-            if errand.is_replay:
+            if errand.action:
+                self._look()
                 with self._transactions.alone() as work:
-                    replay_records(work, errand)
+                    errand.action(work)
                 self._errands.finish(errand)
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._looked_at = time.monotonic()
-            self._roster.look_again()
-            if kit.ledger.changed:
-                self._transactions.commit(self._transactions.begin())
-            kit.report_tables(reporter)
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS or self._roster.is_judgement_due:
+            self._look()
         if feed.is_at_end:
-            reporter.behind_since = None
+            reporter.set_lag(None)
         self._roster.ask(feed.reader.offset if feed.is_at_end else kit.ledger.position.offset)
         if kit.ledger.position.has_catalog:
             self._supervisor.progressed(copying=self._roster.awaits_copy)
+
+    def _look(self) -> None:
+        kit, self._looked_at = self._kit, time.monotonic()
+        self._roster.look_again()
+        if kit.ledger.changed or kit.ledger.is_due:
+            self._transactions.commit(self._transactions.begin())
+        kit.report_tables(self._supervisor.reporter)
 
     def _purge_if_asked(self) -> None:
         position = self._kit.ledger.position

@@ -13,7 +13,6 @@ from headrace.applier.statements import built
 from headrace.applier.wire import Cursor, Doubt, Wire
 from headrace.rows import NULL, UNCHANGED, Row, to_copy_text
 
-_FIRST_USER_OID = 10_000
 # A COPY is cheaper for each row, and dearer by two round trips.
 _COPY_FROM_VALUES = 2_000
 
@@ -41,6 +40,7 @@ def _need_values(plan: Plan, names: Sequence[str | None], rows: list[Row]) -> No
 
 def write(wire: Wire, plan: Plan, folded: Folded, touches: Touches) -> None:
     """The keys touched are all in `touches` once the wire has settled."""
+    _check_values(wire, plan, folded)
     if folded.superseded:
         _vet(wire, plan, folded.superseded)
     if folded.deletes and not plan.key_index:
@@ -65,6 +65,17 @@ def write(wire: Wire, plan: Plan, folded: Folded, touches: Touches) -> None:
             map(itemgetter(plan.position[it]), chain(folded.inserts, folded.updates)) for it in rule.columns or ()
         )
         touches.note_written(rule, zip(*columns, strict=True))
+
+
+def _check_values(wire: Wire, plan: Plan, folded: Folded) -> None:
+    """That none would be rounded, and that the keys which were folded apart by their text are different keys."""
+    for at in plan.survival_tests:
+        values = set(map(itemgetter(at), chain(folded.inserts, folded.updates, folded.superseded))) - {NULL, UNCHANGED}
+        if values:
+            wire.run(built(plan, statements.not_surviving, [at]), [list(values)], rows=0)
+    if plan.key_index and (folded.updates or folded.deletes) and not all(map(plan.is_exact, plan.key)):
+        keys = set(zip(*_columns(plan.key, [*folded.inserts, *folded.updates, *folded.deletes]), strict=True))
+        wire.run(built(plan, statements.distinct_keys, plan.key), zip(*keys, strict=True), len(keys))
 
 
 def _by_shape(plan: Plan, rows: list[Row]) -> list[tuple[list[int], list[Row]]]:
@@ -105,10 +116,7 @@ def _vet(wire: Wire, plan: Plan, rows: list[Row]) -> None:
     """A version that is folded away must still be one that the target would have taken."""
     if any(NULL in map(itemgetter(at), rows) for at in plan.written if plan.columns[at].not_null):
         raise Doubt
-    alike = all(
-        ours.type_oid == theirs.type_oid < _FIRST_USER_OID and theirs.type_modifier in (-1, ours.type_modifier)
-        for ours, theirs in zip(plan.bound.output.columns, plan.columns, strict=True)
-    )
+    alike = not any(map(plan.may_be_refused, plan.written))
     if plan.table.checks or not alike or wire.database.info.parameter_status("server_encoding") != "UTF8":
         for sent, group in _by_shape(plan, rows):
             wire.copy(built(plan, statements.vet, sent), _text(plan, sent, group), rows=0)

@@ -123,9 +123,7 @@ class Sieve:
             if sent and (not parents or (parents.only_inserts and coming)):
                 arriving = set(_keys(coming, parents.rows)) if parents else set()
                 lacks = rule.lacks_parent(rule.typed([slot(n) for n in range(len(sent))]))
-                yield from self._among(
-                    group, sent, lacks, arriving | {it for it in _keys(sent, group.rows) if NULL in it}
-                )
+                yield from self._among(group, sent, lacks, arriving)
 
     def _among(
         self, group: _Group, sent: list[int], condition: Sql, spared: set[tuple[bytes, ...]] | None = None

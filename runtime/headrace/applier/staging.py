@@ -1,14 +1,17 @@
 """Compares a copy of a table with the target's, on the target's own server, and mends the difference."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import psycopg
 from psycopg import sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, slot, text_array
+from headrace.applier.failures import refused
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Key, Rule, to_key
 from headrace.module.database import Database
+from headrace.policy.classify import is_data_error
 from headrace.rows import Row, to_copy_text
 from headrace.spec.commands import Difference
 
@@ -16,6 +19,19 @@ _FETCH_ROWS = 2_000
 _FETCH_BYTES = 4 * 2**20
 _SAMPLE = 1_000
 _AT_DIFFERENCE = sql.SQL("(t.tableoid, t.ctid) = (d.part, d.place)")
+
+Pages = Iterator[list[tuple[Any, ...]]]
+
+
+class Counts(NamedTuple):
+    differences: int
+    extra: int
+    missing: int
+
+
+class Misfit(Exception):
+    def __init__(self, sql_state: str, column: str | None) -> None:
+        self.failure = refused(sql_state, "", column or "", "", False)
 
 
 class Staging:
@@ -31,7 +47,8 @@ class Staging:
         self._widest = 1
         database.execute(
             "CREATE TEMP TABLE IF NOT EXISTS headrace_differences (staged tid, part oid, place tid, key bytea)"
-            " ON COMMIT DROP; TRUNCATE pg_temp.headrace_differences"
+            " ON COMMIT DROP; CREATE TEMP TABLE IF NOT EXISTS headrace_displaced (staged tid, row_data jsonb)"
+            " ON COMMIT DROP; TRUNCATE pg_temp.headrace_differences, pg_temp.headrace_displaced"
         )
 
     def add(self, text: bytes) -> None:
@@ -40,54 +57,93 @@ class Staging:
         self._widest = max(self._widest, len(text) // max(rows, 1))
 
     def restrict(self, positions: list[int], keys: Sequence[Row]) -> None:
-        """Leaves the target's other rows out of the comparison."""
-        table = self._text_table("scope", len(positions))
-        copy_in(self._database, compose("COPY {} FROM STDIN", table).as_bytes(self._database), [to_copy_text(keys)])
-        columns = [self._plan.columns[at] for at in positions]
-        same = all_of(column.equals("t", column.cast(slot(number))) for number, column in enumerate(columns))
-        self._scope = compose("EXISTS (SELECT FROM {} s WHERE {})", table, same)
+        """Leaves the other rows of both sides out of the comparison."""
+        plan, table = self._plan, self._fill("scope", len(positions), [keys])
+        if plan.compare_key:
+            same = all_of(plan.has_value(at, slot(number)) for number, at in enumerate(positions))
+            self._scope = compose("EXISTS (SELECT FROM {} s WHERE {})", table, same)
+            return
+        wanted = compose("SELECT {} FROM {} s", self._key_of(self._own_slot), table)
+        self._scope = compose("{} IN ({})", self._key_of(), wanted)
+        self._run(
+            compose(
+                "DELETE FROM {} s WHERE NOT EXISTS (SELECT FROM ({}) w(key) WHERE w.key = {})",
+                self._stage,
+                wanted,
+                self._key_of(slot),
+            )
+        )
 
-    def compare(self, with_extra_rows: bool) -> int:
+    def compare(self) -> None:
+        """Raises Misfit if a value cannot be read as its column's type."""
         plan, table = self._plan, self._plan.table
-        unique = plan.compare_key is not None and bool(table.primary_keys)
+        primary = next((it.keys for it in table.indexes if it.primary), [])
+        unique = (
+            bool(primary)
+            and primary == [plan.columns[at].name for at in plan.compare_key or ()]
+            and set(plan.key) <= set(self._key)
+            and bool(plan.key)
+            and not plan.bound.computed & set(primary)
+            and all(map(plan.is_exact, self._key))
+        )
 
-        def side(columns: str, rows: Sql, value: Any, scope: Sql) -> Sql:
-            content = _digest(plan.texts(plan.written, value))
-            key = _digest(plan.texts(self._key, value))
+        def side(columns: str, rows: Sql, value: Callable[[int], Sql] | None, scope: Sql) -> Sql:
+            content, key = _digest(plan.texts(plan.written, value)), self._key_of(value)
+            if value and (tests := plan.survive(plan.written, value)):
+                # What the target's type would make of such a value is not that value.
+                content = compose("CASE WHEN {} THEN {} ELSE '' END", all_of(tests), content)
             # Rows that are alike pair off one to one.
             nth = sql.SQL("1") if unique else compose("row_number() OVER (PARTITION BY {} ORDER BY {})", key, content)
-            return compose(
-                "SELECT {}, {} AS key, {} AS nth, {} AS content FROM {} WHERE {}",
-                sql.SQL(columns),
-                key,
-                nth,
-                content,
-                rows,
-                scope,
-            )
+            template = "SELECT {}, {} AS key, {} AS nth, {} AS content FROM {} WHERE {}"
+            return compose(template, sql.SQL(columns), key, nth, content, rows, scope)
 
-        self._database.execute("SET LOCAL enable_seqscan = on")
         statement = compose(
             "INSERT INTO pg_temp.headrace_differences SELECT staged, part, place, key FROM ({}) theirs"
-            " {} JOIN ({}) ours USING (key, nth) WHERE theirs.content IS DISTINCT FROM ours.content",
+            " FULL JOIN ({}) ours USING (key, nth) WHERE theirs.content IS DISTINCT FROM ours.content",
             side("s.ctid AS staged", compose("{} s", self._stage), slot, sql.SQL("true")),
-            sql.SQL("FULL" if with_extra_rows else "LEFT"),
             side("t.tableoid AS part, t.ctid AS place", compose("{} t", table.rows), None, self._scope),
         )
-        found = self._database.execute(statement).rowcount
-        self._database.execute("SET LOCAL enable_seqscan = off; ANALYZE pg_temp.headrace_differences")
-        return found
+        self._run(statement)
+        self._database.execute("ANALYZE pg_temp.headrace_differences")
+
+    def count(self) -> Counts:
+        query = (
+            "SELECT count(*), count(*) FILTER (WHERE staged IS NULL), count(*) FILTER (WHERE place IS NULL)"
+            " FROM pg_temp.headrace_differences"
+        )
+        return Counts(*self._database.execute(query, prepare=False).fetchall()[0])
+
+    def pair_by(self, positions: list[int]) -> None:
+        """Takes a missing row and an extra one for the same row, if they are alike in these columns."""
+        plan = self._plan
+        template = "SELECT d.ctid AS entry, {0}, {1} AS alike, row_number() OVER (PARTITION BY {1}) AS nth FROM {2}"
+        differences = sql.SQL("pg_temp.headrace_differences d")
+        missing = compose("{} JOIN {} s ON s.ctid = d.staged WHERE d.place IS NULL", differences, self._stage)
+        extra = compose("{} JOIN {} t ON {} WHERE d.staged IS NULL", differences, plan.table.rows, _AT_DIFFERENCE)
+        statement = compose(
+            "WITH pairs AS (SELECT m.entry, m.staged, e.entry AS extra FROM ({}) m JOIN ({}) e USING (alike, nth)),"
+            " taken AS (DELETE FROM {differences} USING pairs WHERE d.ctid = pairs.entry)"
+            " UPDATE {differences} SET staged = pairs.staged FROM pairs WHERE d.ctid = pairs.extra",
+            compose(template, sql.SQL("d.staged"), _digest(plan.texts(positions, slot)), missing),
+            compose(template, sql.SQL("d.place"), _digest(plan.texts(positions)), extra),
+            differences=differences,
+        )
+        self._run(statement)
+
+    def ignore(self, *, extra: bool = False, missing: bool = False) -> None:
+        statement = "DELETE FROM pg_temp.headrace_differences WHERE %s AND staged IS NULL OR %s AND place IS NULL"
+        self._database.execute(statement, [extra, missing], prepare=False)
+
+    def spare(self, rows: Iterable[Row]) -> None:
+        """These rows of the source could not be staged, so the target's rows with their keys are not extra."""
+        table = self._fill("known", len(self._key), [[[row[at] for at in self._key] for row in rows]])
+        template = "DELETE FROM pg_temp.headrace_differences WHERE staged IS NULL AND key IN (SELECT {} FROM {} s)"
+        self._run(compose(template, self._key_of(self._own_slot), table))
 
     def explain(self, known: Iterator[list[Row]]) -> tuple[int, list[Difference]]:
         """How many differences none of the `known` rows accounts for, and a sample with those first."""
         plan, database = self._plan, self._database
-        table = self._text_table("known", len(self._key))
-        for page in known:
-            copy_in(
-                database,
-                compose("COPY {} FROM STDIN", table).as_bytes(database),
-                [to_copy_text([row[at] for at in self._key] for row in page)],
-            )
+        table = self._fill("known", len(self._key), ([[row[at] for at in self._key] for row in page] for page in known))
         query = compose(
             "SELECT d.staged IS NULL, d.place IS NULL, explained, unexplained,"
             " CASE WHEN d.staged IS NULL THEN {ours} ELSE {theirs} END"
@@ -101,7 +157,7 @@ class Staging:
             known=table,
             sample=_SAMPLE,
             stage=self._stage,
-            known_key=_digest(plan.texts(self._key, lambda at: slot(self._key.index(at)))),
+            known_key=self._key_of(self._own_slot),
             table=plan.table.rows,
             at=_AT_DIFFERENCE,
         )
@@ -126,27 +182,20 @@ class Staging:
         )
         return ([to_key(row) for row in rows] for rows in self._open("leaving", query))
 
-    def displace(
-        self, archive: sql.Identifier, source_id: int, gradely_id: int
-    ) -> list[Iterator[list[tuple[Any, ...]]]]:
-        """Saves and removes every differing row of the target, so that no unique value stands in a newcomer's way.
+    def displace(self) -> tuple[Pages, Pages]:
+        """Removes every differing row of the target, so that no unique value stands in a newcomer's way.
 
-        Returns the rows to insert: those that replace one, followed by its own columns' values, and then the new ones.
+        Returns the rows to insert, each led by its place in the stage: those that replace one, followed by its own
+        columns' values, and then the new ones.
         """
         plan, table = self._plan, self._plan.table
-        staged = [slot(at) for at in range(len(plan.columns))]
+        staged = [sql.SQL("d.staged::text"), *(slot(at) for at in range(len(plan.columns)))]
         source = compose("pg_temp.headrace_differences d JOIN {} s ON s.ctid = d.staged", self._stage)
         kept = [compose("{}::text", it.of("t")) for it in plan.own_columns]
         # A cursor keeps the view that it had when it was opened.
+        template = "SELECT {} FROM {} JOIN {} t ON {} ORDER BY d.staged"
         replacing = self._open(
-            "replacing",
-            compose(
-                "SELECT {} FROM {} JOIN {} t ON {} ORDER BY d.staged",
-                commas(staged + kept),
-                source,
-                table.rows,
-                _AT_DIFFERENCE,
-            ),
+            "replacing", compose(template, commas(staged + kept), source, table.rows, _AT_DIFFERENCE)
         )
         new = self._open(
             "new", compose("SELECT {} FROM {} WHERE d.place IS NULL ORDER BY d.staged", commas(staged), source)
@@ -155,29 +204,77 @@ class Staging:
         self._database.execute(
             compose(
                 "WITH gone AS (DELETE FROM {table} t USING pg_temp.headrace_differences d WHERE {at}"
-                " RETURNING CASE WHEN d.staged IS NULL THEN 'removed' ELSE 'replaced' END,"
-                " jsonb_object({names}::text[], {values}))"
-                " INSERT INTO {archive} (source_id, gradely_id, table_schema, table_name, reason, row_data)"
-                " SELECT {source_id}, {gradely_id}, {schema}, {name}, * FROM gone",
+                " RETURNING d.staged, jsonb_object({names}::text[], {values}))"
+                " INSERT INTO pg_temp.headrace_displaced TABLE gone",
                 table=table.rows,
                 at=_AT_DIFFERENCE,
                 names=names,
                 values=text_array(sql.Identifier("t", it) for it in names),
-                archive=archive,
-                source_id=source_id,
-                gradely_id=gradely_id,
-                schema=table.name.schema,
-                name=table.name.name,
             )
         )
-        return [replacing, new]
+        return replacing, new
 
-    def _open(self, name: str, query: Sql) -> Iterator[list[tuple[Any, ...]]]:
+    def displaced_by(self, places: list[str]) -> Pages:
+        """The rows that gave way to those at these places, in the shape in which `displace` gave those."""
+        values = commas(compose("row_data ->> {}", it.name) for it in [*self._plan.columns, *self._plan.own_columns])
+        template = "SELECT staged::text, {} FROM pg_temp.headrace_displaced WHERE staged IN (SELECT unnest({}::tid[]))"
+        return self._open("displaced", compose(template, values, places))
+
+    def archive(self, archive: sql.Identifier, source_id: int, gradely_id: int, put_back: list[str]) -> None:
+        statement = compose(
+            "INSERT INTO {} (source_id, gradely_id, table_schema, table_name, reason, row_data)"
+            " SELECT {}, {}, {}, {}, CASE WHEN staged IS NULL THEN 'removed' ELSE 'replaced' END, row_data"
+            " FROM pg_temp.headrace_displaced WHERE NOT EXISTS (SELECT FROM unnest({}::tid[]) it WHERE it = staged)",
+            archive,
+            source_id,
+            gradely_id,
+            *self._plan.table.name,
+            put_back,
+        )
+        self._database.execute(statement)
+
+    def _own_slot(self, at: int) -> Sql:
+        """For a table of keys alone."""
+        return slot(self._key.index(at))
+
+    def _key_of(self, value: Callable[[int], Sql] | None = None) -> Sql:
+        plan = self._plan
+        return _digest(plan.canonical(self._key, value) if plan.compare_key else plan.texts(self._key, value))
+
+    def _run(self, statement: Sql) -> None:
+        """For a statement that reads the staged texts as the target's types."""
+        if state := self._data_error(statement):
+            probes = (
+                compose("SELECT count(({})::text) FROM {} s", it, self._stage)
+                for it in self._plan.casts(self._plan.written, slot)
+            )
+            at = next((at for at, it in zip(self._plan.written, probes, strict=True) if self._data_error(it)), None)
+            raise Misfit(state, None if at is None else self._plan.columns[at].name)
+
+    def _data_error(self, statement: Sql) -> str | None:
+        try:
+            with self._database.transaction():
+                self._database.execute("SET LOCAL enable_seqscan = on")
+                self._database.execute(statement.as_bytes(self._database), prepare=False)
+                self._database.execute("SET LOCAL enable_seqscan = off")
+        except psycopg.Error as error:
+            if not is_data_error(error.sqlstate):
+                raise
+            return error.sqlstate
+        return None
+
+    def _fill(self, purpose: str, width: int, pages: Iterable[Sequence[Row]]) -> sql.Identifier:
+        table = self._text_table(purpose, width)
+        for page in pages:
+            copy_in(self._database, compose("COPY {} FROM STDIN", table).as_bytes(self._database), [to_copy_text(page)])
+        return table
+
+    def _open(self, name: str, query: Sql) -> Pages:
         cursor = sql.Identifier(f"headrace_{name}")
         self._database.execute(compose("DECLARE {} NO SCROLL CURSOR FOR {}", cursor, query))
         fetch = compose("FETCH {} FROM {}", max(1, min(_FETCH_ROWS, _FETCH_BYTES // self._widest)), cursor)
 
-        def pages() -> Iterator[list[tuple[Any, ...]]]:
+        def pages() -> Pages:
             while rows := self._database.execute(fetch, prepare=False).fetchall():
                 yield rows
             self._database.execute(compose("CLOSE {}", cursor), prepare=False)

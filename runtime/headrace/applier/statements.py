@@ -33,12 +33,22 @@ def vet(plan: Plan, sent: list[int], _: Value) -> Sql:
     )
 
 
+def not_surviving(plan: Plan, sent: list[int], value: Value) -> Sql:
+    return compose("SELECT FROM {} WHERE NOT ({})", unnested(len(sent)), all_of(plan.survive(sent, value)))
+
+
+def distinct_keys(plan: Plan, sent: list[int], value: Value) -> Sql:
+    return compose("SELECT FROM {} GROUP BY {}", unnested(len(sent)), plan.canonical(sent, value))
+
+
 def any_fails(checks: Iterable[Check]) -> Sql:
     return joined(" OR ", [sql.SQL("false"), *(compose("({}) IS FALSE", sql.SQL(it.expression)) for it in checks)])
 
 
 def update(plan: Plan, sent: list[int], value: Value) -> Sql:
-    changing = [at for at in sent if at not in plan.key and at in plan.written and not plan.columns[at].always_identity]
+    # The target may hold an equal key under another text, which then gives way to the source's.
+    kept = [at for at in plan.key if plan.columns[at].equality.is_exact]
+    changing = [at for at in sent if at not in kept and at in plan.written and not plan.columns[at].always_identity]
     conditions = all_of([plan.match(value), *_guards(plan, sent, value)])
     if not changing:
         return compose("SELECT FROM {} t, {} WHERE {}", plan.table.rows, unnested(len(sent)), conditions)
@@ -99,5 +109,5 @@ def delete_by_value(plan: Plan, joinable: list[int]) -> Sql:
         rows=unnested(width + 2),
         number=slot(width),
         copies=slot(width + 1),
-        same=all_of([*joins, same]),
+        same=all_of([*joins, same, *plan.survive(plan.key, value)]),
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace.applier.plans import Change, Plan
 from headrace.rows import NULL, UNCHANGED, Relation, Row
+from headrace.stream.messages import TableFacts
 
 
 def stored_change(relation: Relation, vector: dict[str, Any]) -> Change:
@@ -24,6 +25,12 @@ def repair_key(plan: Plan) -> tuple[list[str | None], list[int]] | None:
         return identity, plan.key
     positions = plan.compare_key
     return ([plan.bound.origin(plan.columns[at].name) for at in positions], positions) if positions else None
+
+
+def skips_removals(plan: Plan, facts: TableFacts) -> bool:
+    """Whether the target is meant to keep rows that the source does not have."""
+    skipped = {*facts.skipped_opcodes, *map(chr, plan.skipped)}
+    return facts.insert_only or not skipped.isdisjoint("DI")
 
 
 def _row(relation: Relation, named: dict[str, str | None] | None) -> Row | None:

@@ -12,6 +12,7 @@ from headrace.applier.kit import Kit
 from headrace.applier.ledger import Ledger
 from headrace.applier.router import Router
 from headrace.applier.sieve import Sieve
+from headrace.applier.target_watch import TargetWatch
 from headrace.mapping.tables import Mappings
 from headrace.module.database import Database, Server
 from headrace.module.queue import connect_queue
@@ -42,7 +43,7 @@ class Target:
         self._secrets = Secrets(secrets, Edge.APPLIER_TARGET)
         self._queue_secrets = Secrets(secrets, Edge.QUEUE_APPLIER)
         self.server = Server(config.target.connection, self._secrets, Edge.APPLIER_TARGET, _SETTINGS)
-        self._has_written = False
+        self._claims = 0
 
     def kafka(self) -> Kafka:
         return connect_queue(self.config.queue, self._queue_secrets, Edge.QUEUE_APPLIER)
@@ -65,11 +66,15 @@ class Target:
                 kind = Unreachable if finding.reason == "ReadOnly" else NotReady
                 raise kind(Edge.APPLIER_TARGET, finding.reason, finding.sentence)
             database.execute("SET session_replication_role = replica")
-            kit.ledger.take_over(self._has_written)
-            self._has_written = True
+            kit.ledger.take_over(self._claims)
+            self._claims = kit.ledger.claims
             yield kit
 
     def _kit(self, database: Database) -> Kit:
         ledger, definitions = Ledger(database, self.config), Definitions(database)
-        router = Router(ledger, definitions, Mappings(self.config.target.mappings, self._secrets.hmac_key))
-        return Kit(database, ledger, Conflicts(ledger), definitions, router, CarefulPath(database), Sieve(database))
+        mappings = Mappings(self.config.target.mappings, self._secrets.hmac_key)
+        watch = TargetWatch(ledger, definitions, mappings)
+        router = Router(ledger, definitions, mappings, watch)
+        return Kit(
+            database, ledger, Conflicts(ledger), definitions, watch, router, CarefulPath(database), Sieve(database)
+        )

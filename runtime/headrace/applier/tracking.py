@@ -1,15 +1,19 @@
-"""Each table's standing with the stream, and what a change in the source's catalog means for it. No I/O."""
+"""Each table's standing with the stream: the copy that it waits for, and each reason to doubt that it is equal."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from headrace.applier.partition_log import PartitionLog
+from headrace.applier.signatures import TargetSignature
+from headrace.policy.continuity import Commit
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
 from headrace.stream.messages import TableFacts
 
 Need = Literal["copy", "resync", "gap", "requested"]
 _URGENCY: list[Need | None] = [None, "copy", "resync", "gap", "requested"]
+EVERY_COLUMN = ""
 
 
 class TableState(Model):
@@ -20,97 +24,158 @@ class TableState(Model):
     need: Need | None = None
     """The copy that it waits for: its first, or a resync of its own accord, after a gap, or on request.
 
-    Meanwhile its vectors are passed over.
+    Meanwhile its changes are passed over.
     """
+    cause: str | None = None
+    """Why it waits for a resync of its own accord."""
     after: int = 0
     """A copy that starts before this offset will not do."""
+    waiting_since: float | None = None
     may_wait: bool = False
     """A pattern picked it up later, so the rest goes on if the target lacks it."""
     joined: bool = False
     had_own_rows: bool = False
+    detached_from: str | None = None
+    inherited: list[int] = Field(default_factory=list)
+    """Tables of the target whose rows came from this one while it had another name, or was a partition."""
     gone: bool = False
+    is_locked: bool = False
+
+    skipped: int = 0
     stale: str | None = None
     """Why it differs in a way that only a person's resync mends."""
-    skipped: int = 0
+    leftovers: str | None = None
+    """Why the target may hold rows that the source no longer has."""
+    keeps_leftovers: bool = False
+    """They went with a partition, so only a person may have them removed."""
+    missed_removals: bool = False
+    """While it waited for its resync, a row may have gone or changed its key."""
+    unproved: str | None = None
+    source_changes: dict[str, str] = Field(default_factory=dict)
+    target_changes: dict[str, str] = Field(default_factory=dict)
+    """What has happened to each column whose stored values may have changed on that side."""
+    doubts: int = 0
+    """Counts the reasons that have arisen, so that a comparison clears none that is later than itself."""
+    doubted_at: int = 0
+    """The LSN before which all of them arose on the source."""
+
     new_columns: list[str] = Field(default_factory=list)
     """Added on the source, and not yet shown to have the same old values on the target."""
-    truncated_by: int = 0
+    backfills: dict[str, str | None] = Field(default_factory=dict)
+    """Those old values on the source."""
+    columns_added_at: int = 0
+    """They are compared once the stream has come this far."""
+    blank_columns: dict[str, str | None] = Field(default_factory=dict)
+    """The target's columns that hold one known value in every row that the stream has not given another."""
 
-    def require(self, need: Need, after: int = 0) -> None:
+    was_truncated: bool = False
+    """Since the catalog last told of a new file."""
+    truncated_by: int = 0
+    partition_log: PartitionLog = Field(default_factory=PartitionLog)
+    target: TargetSignature | None = None
+
+    def model_post_init(self, _: Any) -> None:
+        # Release 0.1.0 kept these reasons in `stale`, and the transaction of the last TRUNCATE by itself.
+        if self.stale and "leftovers" not in self.model_fields_set and "verify" not in self.stale:
+            self.leftovers, self.keeps_leftovers = self.stale, self.stale.startswith("a partition")
+        if self.truncated_by and not self.partition_log.truncated.xid:
+            self.partition_log.truncated = Commit(-1, self.truncated_by, 0)
+
+    def require(self, need: Need, cause: str | None = None, after: int = 0) -> None:
         # A table that never had its first copy has nothing to heal.
         if self.need != "copy" or need == "requested":
             self.need = max(self.need, need, key=_URGENCY.index)
-        self.after = max(self.after, after)
+        if need == "gap":
+            self.note_gap()
+        self.cause, self.after = self.cause or cause, max(self.after, after)
+        self.doubts += 1
 
-    def follow(self, facts: TableFacts) -> bool:
-        """Takes in the table's new facts, and says whether they show a gap."""
-        before, self.gone = self.facts, False
-        if not facts.membership:
-            # It is out of the publication. What was sent before still applies, and the comparison waits for its return.
-            self.facts = before.model_copy(update={"withheld": facts.withheld})
-            return False
-        self.facts = facts
-        if (before.oid, before.membership) != (facts.oid, facts.membership):
-            was_flowing = self.need is None and not before.withheld and before.insert_only == facts.insert_only
-            self.require("gap")
-            return was_flowing
-        if before.mapping != facts.mapping or self._was_rewritten(before):
-            self.require("resync")
-        else:
-            known = {it.column.name for it in before.columns}
-            self.new_columns += [it.column.name for it in facts.columns if it.column.name not in known]
-            self.stale = self._partition_change(before) or self.stale
-        return False
+    def require_for_columns(self, columns: dict[str, str], cause: str) -> None:
+        """A resync, since these columns hold other values now."""
+        self.source_changes |= columns
+        key = {EVERY_COLUMN, *(it.column.name for it in self.facts.columns if it.column.identity)}
+        self.missed_removals = self.missed_removals or (self.joined and not key.isdisjoint(columns))
+        self.require("resync", cause)
 
-    def _was_rewritten(self, before: TableFacts) -> bool:
-        """Whether rows changed with no vector to say so. TRUNCATE and VACUUM FULL renew the file too, but no column."""
-        now = self.facts
-        names = {it.column.name: it.number for it in before.columns}
-        numbers = {number: name for name, number in names.items() if number}
-        if any(
-            names.get(it.column.name, it.number) != it.number
-            or numbers.get(it.number, it.column.name) != it.column.name
-            for it in now.columns
-        ):
-            return True
-        moved = before.file != now.file or any(
-            oid in before.partitions and before.partitions[oid].file != it.file for oid, it in now.partitions.items()
-        )
-        return moved and not {it.version for it in now.columns} <= {it.version for it in before.columns}
+    def note_gap(self) -> None:
+        self.missed_removals = self.missed_removals or self.joined
+        self.partition_log.note_gap()
 
-    def _partition_change(self, before: TableFacts) -> str | None:
-        if before.partitions.keys() - self.facts.partitions.keys():
-            return "a partition was detached or dropped"
-        for oid, now in self.facts.partitions.items():
-            earlier = before.partitions.get(oid)
-            if earlier is None and now.came_filled:
-                return "a filled partition was attached"
-            if earlier and earlier.attached_by != now.attached_by:
-                return "a partition was detached and attached again"
-            if earlier and earlier.file != now.file and now.written_by != self.truncated_by:
-                return "a partition was truncated or rewritten"
-        return None
+    def doubt(self, reason: str, at: int = 0) -> None:
+        self.unproved = self.unproved or reason
+        self.note_doubt(at)
 
-    def truncated(self, xid: int) -> None:
+    def note_doubt(self, at: int = 0) -> None:
+        self.doubts, self.doubted_at = self.doubts + 1, max(self.doubted_at, at)
+
+    def note_truncation(self, commit: Commit, was_applied: bool) -> None:
         """Both sides are empty at this point, though the catalog may already have told of later changes."""
-        self.truncated_by = xid
-        if all(it.written_by == xid for it in self.facts.partitions.values()):
-            self.stale = None
+        self.was_truncated = True
+        if self.facts.partitions:
+            self.partition_log.note_truncation(commit, self.facts.partitions if self.facts.last_column else ())
+        if commit.lsn >= self.doubted_at:
+            self.keeps_leftovers = False
+            if was_applied:
+                self.prove(with_extra_rows=True)
+        self.missed_removals = self.missed_removals or not was_applied
 
-    def difference(self, name: str, is_missing: bool) -> str | None:
-        """A sentence for InSync, if the table is known to differ."""
+    def judge_partitions(self, lsn: int) -> None:
+        if reason := self.partition_log.judge(lsn):
+            self.leftovers, self.keeps_leftovers = reason, True
+            self.note_doubt()
+
+    def prove(self, with_extra_rows: bool, with_generated: bool = True) -> None:
+        """The target has been found or made equal, as far as the arguments say."""
+        unseen = set() if with_generated else {*self.facts.generated, *(self.target.generated if self.target else ())}
+        self.stale = self.unproved = None
+        self.source_changes = {name: it for name, it in self.source_changes.items() if name in unseen}
+        self.target_changes = {name: it for name, it in self.target_changes.items() if name in unseen}
+        if with_extra_rows:
+            self.leftovers, self.keeps_leftovers = None, False
+
+    def note_copied(self) -> None:
+        self.need = self.cause = self.detached_from = None
+        self.after, self.joined, self.missed_removals, self.inherited = 0, True, False, []
+        self.new_columns, self.backfills, self.columns_added_at = [], {}, 0
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether there is nothing to do or to say about it."""
+        log = self.partition_log
+        is_pending = self.new_columns or log.suspects or log.strays
+        return not self.skipped and (self.gone or not (is_pending or self.difference("") or self.open_doubt("")))
+
+    def difference(self, name: str) -> str | None:
+        """A sentence for InSync, if the table is known or likely to differ."""
         if self.gone:
             return None
         if self.facts.withheld:
             return self.facts.withheld
-        if is_missing:
-            return f"{name} waits until the target has {self.destination}; `headrace schema` prints the DDL."
         if self.need:
-            return f"{name} waits for its {'first copy' if self.need == 'copy' else 'resync'}."
-        if self.stale:
-            return f"{name} may differ, because {self.stale}; run `headrace verify` or `headrace resync`."
-        if self.new_columns:
+            because = f", because {self.cause}" if self.cause and self.need == "resync" else ""
+            return f"{name} waits for its {'first copy' if self.need == 'copy' else 'resync'}{because}."
+        if self.target and (self.target.is_missing or self.target.is_unlogged):
+            trouble = "has no table" if self.target.is_missing else "is in an unlogged table"
+            return f"{name} {trouble} on the target; `headrace check` gives the cure."
+        if reason := self.leftovers or self.stale:
+            return f"{name} may differ, because {reason}; run `headrace verify` or `headrace resync`."
+        if self.new_columns and not self.columns_added_at:
             return f"{name} has a new column {self.new_columns[0]} that the target lacks; see `headrace schema`."
         if self.skipped:
-            return f"{name} has skipped vectors; see `headrace conflicts list`."
+            return f"{name} has skipped changes; see `headrace conflicts list`."
+        return None
+
+    def open_doubt(self, name: str) -> str | None:
+        """A sentence for InSync, if nothing shows that the table is equal."""
+        changes = (
+            f"column {column} {what} on the {side}"
+            for side, columns in (("source", self.source_changes), ("target", self.target_changes))
+            for column, what in columns.items()
+        )
+        if self.gone:
+            return None
+        if reason := self.unproved or next(changes, None):
+            return f"{name} is not proved equal, because {reason}; run `headrace verify`."
+        if self.is_locked:
+            return f"{name} has changed on the source, and a lock there keeps capture from seeing how."
         return None

@@ -8,6 +8,7 @@ import structlog
 
 from headrace.applier.blame import Lessons
 from headrace.applier.kit import Kit
+from headrace.applier.outdated import Outdated
 from headrace.applier.recorder import Recorder
 from headrace.applier.rulings import Case, Court
 from headrace.applier.work import Again, Work
@@ -15,16 +16,20 @@ from headrace.module.reporter import Reporter
 from headrace.policy.handlers import Judge
 from headrace.spec.handler import Action
 from headrace.spec.module import ApplierConfig
+from headrace.stream.messages import CopyStart
 
 log = structlog.get_logger()
 
 
 class Transactions:
-    def __init__(self, config: ApplierConfig, kit: Kit, recorder: Recorder, reporter: Reporter) -> None:
+    def __init__(
+        self, config: ApplierConfig, kit: Kit, recorder: Recorder, reporter: Reporter, outdated: Outdated
+    ) -> None:
         self._config = config
         self._kit = kit
         self._recorder = recorder
         self._reporter = reporter
+        self._outdated = outdated
         self._retried: str | None = None
 
     def court(self) -> Court:
@@ -47,6 +52,9 @@ class Transactions:
         kit, ledger, reporter = self._kit, self._kit.ledger, self._reporter
         position, standing_changed = ledger.position, bool(ledger.changed)
         work.check_definitions()
+        if not kit.watch.check_files(kit.router.used, work.truncated):
+            raise Again
+        kit.database.working_on = ()
         fired = self._recorder.release()
         if work.court.judge:
             position.handler_skips = work.court.judge.to_store(work.court.judge.skips)
@@ -61,13 +69,17 @@ class Transactions:
         position.absent_deletes += work.absent[True]
         tables_changed = bool(ledger.changed)
         ledger.save()
-        kit.database.execute("COMMIT")
+        ended = kit.database.execute("COMMIT; SELECT pg_current_snapshot()::text", prepare=False)
+        ended.nextset()
 
-        kit.router.used = set()
+        ledger.note_commit()
+        kit.watch.note_commit((it.destination for it in kit.router.used.values()), ended.fetchall()[0][0])
+        kit.router.end_transaction()
         if standing_changed:
             kit.router.forget()
         reporter.fired.update(fired)
         reporter.vectors += work.vectors
+        reporter.applied.update(work.paths)
         reporter.figures.absent_updates = position.absent_updates
         reporter.figures.absent_deletes = position.absent_deletes
         if tables_changed:
@@ -76,12 +88,31 @@ class Transactions:
     def roll_back(self) -> None:
         kit = self._kit
         kit.database.rollback()
-        kit.ledger.load()
+        kit.database.working_on = ()
+        kit.watch.distrust(kit.ledger.reload())
+        kit.router.end_transaction()
         kit.router.forget()
         kit.careful.forget()
 
     def abort(self, case: Case) -> NoReturn:
-        """Records the vector and stops, unless its handler asks for one more try."""
+        """Records the change and stops, unless a resync takes its place."""
+        standing = self._outdated.review_change(case)
+        if standing is None:
+            log.warning(f"{case.summary} The source's table has changed since, so a resync takes the change's place.")
+            self._start_over()
+        self.record_abort(standing)
+
+    def spare_outdated_copy(self, start: CopyStart, names: frozenset[str], offset: int) -> None:
+        """Returns unless a table of the failed copy has been altered since."""
+        if self._outdated.review_copy(start, names, offset):
+            self._start_over()
+
+    def _start_over(self) -> NoReturn:
+        self.commit(self.begin())
+        raise Again
+
+    def record_abort(self, case: Case) -> NoReturn:
+        """Stops, unless the change's handler asks for one more try."""
         if case.ruling.action == Action.RETRY and self._retried != case.name:
             log.warning(f"{case.summary} Reading the table's structure again.", handler=case.ruling.handler, attempt=1)
             self._retried = case.name

@@ -10,7 +10,7 @@ import psycopg
 from headrace.applier import rulings
 from headrace.applier.blame import Lessons, Suspects, Touch
 from headrace.applier.careful import EVERY_TRY, Failed, Outcome
-from headrace.applier.chunks import Chunk
+from headrace.applier.chunks import Chunk, Note, Truncation
 from headrace.applier.failures import broke
 from headrace.applier.fast import apply_fast
 from headrace.applier.kit import Kit
@@ -18,11 +18,13 @@ from headrace.applier.rules import Rule
 from headrace.applier.rulings import Case, Court, Stop
 from headrace.applier.sieve import came_true
 from headrace.applier.wire import Doubt
+from headrace.module.reporter import BULK, ROW_BY_ROW
 from headrace.policy.classify import is_data_error
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
 from headrace.policy.handlers import Ruling
 from headrace.spec.handler import Action, Edge
+from headrace.spec.tables import TableName
 from headrace.stream.messages import SkippedVector
 from headrace.stream.pgoutput import DELETE
 
@@ -44,28 +46,54 @@ class Work:
         self.absent: Counter[bool] = Counter()
         """By whether the vector was a delete."""
         self.vectors = 0
+        self.paths: Counter[str] = Counter()
+        self.truncated: set[str] = set()
+        self.copying: list[TableName] = []
+        """The one table that a copy is at, for an error to name."""
         self._database = kit.database
         self.suspects = Suspects()
         self._unit = Commit.before(0)
         self._has_savepoint = False
 
-    def apply(self, chunk: Chunk) -> None:
-        """Raises Stop with nothing of the chunk applied."""
+    def apply(self, chunk: Chunk) -> set[int]:
+        """Returns the places of the changes that were skipped. Raises Stop with nothing of the chunk applied."""
+        skipped = self._apply_changes(chunk) if any(chunk.steps) else set()
+        for note in chunk.notes:
+            self._take_note(chunk, note, skipped)
+        return skipped
+
+    def _apply_changes(self, chunk: Chunk) -> set[int]:
         kit = self.kit
-        if not any(chunk.steps):
-            return
         self._unit = chunk.unit or self._unit
+        self._database.working_on = self.copying or {it.destination for it in kit.router.used.values()}
         if self.lessons.verdict:
             self._deliver_verdict(chunk, *self.lessons.verdict)
-        outcome = None
+        outcome, count = None, len(chunk.steps) - chunk.steps.count(None)
+        one_by_one, before = count, kit.careful.vectors
         if kit.caution or self.lessons.needs_care:
             kit.caution = max(0, kit.caution - 1)
         elif outcome := self.attempt(lambda: self._apply_fast(chunk)):
-            kit.misses = 0
+            kit.misses, one_by_one = 0, kit.careful.vectors - before
         else:
             kit.caution, kit.misses = min(2**kit.misses // 2, _LONGEST_CAUTION), min(kit.misses + 1, 8)
-        self._judge(chunk, outcome or self._apply_carefully(chunk))
+        skipped = self._judge(chunk, outcome or self._apply_carefully(chunk))
         self.vectors += len(chunk.steps)
+        self.paths.update({BULK: count - one_by_one, ROW_BY_ROW: one_by_one})
+        return skipped
+
+    def _take_note(self, chunk: Chunk, note: Note, skipped: set[int]) -> None:
+        ledger, commit = self.kit.ledger, chunk.commit_of(note.transaction)
+        state = ledger.tables[note.table]
+        if note.partition:
+            is_known = note.partition in state.facts.partitions
+            if state.partition_log.is_news(note.partition, is_known):
+                ledger.edit(note.table).partition_log.note_write(note.partition, commit.lsn, is_known)
+        elif note.at not in skipped:
+            step = chunk.steps[note.at]
+            was_applied = isinstance(step, Truncation) and any(str(it.source.table) == note.table for it in step.routes)
+            ledger.edit(note.table).note_truncation(commit, was_applied)
+            if was_applied and isinstance(step, Truncation) and not step.by_delete:
+                self.truncated.add(note.table)
 
     def attempt(self, action: Callable[[], T]) -> T | None:
         """Runs the action, and undoes it if the target finds fault with the data."""
@@ -80,7 +108,7 @@ class Work:
             return None
 
     def check_definitions(self) -> None:
-        if self.kit.definitions.drop_outdated(self.kit.router.used):
+        if self.kit.router.are_routes_outdated():
             raise Again
 
     def judge_rules(self) -> None:
@@ -135,7 +163,7 @@ class Work:
         self.suspects.note(self._database, chunk, outcome)
         return outcome
 
-    def _judge(self, chunk: Chunk, outcome: Outcome) -> None:
+    def _judge(self, chunk: Chunk, outcome: Outcome) -> set[int]:
         if outcome.failures:
             self.check_definitions()
         try:
@@ -154,6 +182,7 @@ class Work:
         cases = chain((rulings.describe(chunk, it.at, it.failure, ruling) for it, ruling in heard), markers)
         self.record(cases)
         self._count_absent(chunk, outcome)
+        return {it.at for it, _ in heard}
 
     def _count_absent(self, chunk: Chunk, outcome: Outcome) -> None:
         tries: Counter[int] = Counter()

@@ -1,6 +1,5 @@
 """The commands that capture serves."""
 
-import threading
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from psycopg import sql
 
 from headrace.capture.checks import server_findings
+from headrace.capture.progress import Progress
 from headrace.capture.shapes import describe_shapes
 from headrace.capture.source import Source
 from headrace.capture.startup import SOURCE_REPLACED, Startup
@@ -31,11 +31,11 @@ _SEQUENCES = """
 
 
 class CaptureCommands:
-    def __init__(self, source: Source, supervisor: Supervisor, startup: Startup, hurry: threading.Event) -> None:
+    def __init__(self, source: Source, supervisor: Supervisor, startup: Startup, progress: Progress) -> None:
         self._source = source
         self._supervisor = supervisor
         self._startup = startup
-        self._hurry = hurry
+        self._progress = progress
         self._state = supervisor.reporter.state
 
     def by_name(self) -> dict[str, Command]:
@@ -107,7 +107,7 @@ class CaptureCommands:
             with database.transaction():
                 database.execute("SET LOCAL synchronous_commit = local")
                 lsn = one(database, "SELECT (pg_logical_emit_message(true, 'headrace', 'mark') - '0/0')::int8")
-            self._hurry.set()
+            self._progress.wanted_lsn = lsn + 1
         yield {"lsn": lsn}
 
     def _sequences(self, _: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,9 +1,9 @@
 """Keeps what capture's mappings drop or rewrite from reaching Kafka by another way."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from headrace.capture.selection import Selection
-from headrace.capture.survey import SourceTable
+from headrace.capture.tables import SourceTable
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
@@ -22,8 +22,10 @@ class Concealment:
         self._concealed = mappings.concealed_columns
         self._owners: dict[int, TableName] = {}
 
-    def review(self, tables: list[SourceTable], published: set[int] | None) -> None:
-        """Raises unless every mapping still fits its table. `published` is None before the graph's first start."""
+    def review(self, tables: Collection[SourceTable], is_published: Callable[[SourceTable], bool] | None) -> None:
+        """Raises unless every mapping still fits its table. `is_published` is None before the graph's first start."""
+        if self._mappings.is_empty:
+            tables = ()
         by_name = {table.name: table for table in tables}
         concealed = set(self._mappings.concealed_columns)
         for name in sorted(self._mappings.named_tables - by_name.keys()):
@@ -32,9 +34,9 @@ class Concealment:
             concealed |= self.bind(table.relation([column.name for column in table.columns])).concealed
         self._owners |= {by_name[name].oid: name for name in self._mappings.named_tables}
         memory = self._memory
-        if published is None or memory.concealed_columns is None or concealed - set(memory.concealed_columns):
+        if is_published is None or memory.concealed_columns is None or concealed - set(memory.concealed_columns):
             # Whoever wrote the mappings could see these tables, and left them as they are.
-            known = {str(it.name) for it in tables if published is None or it.oid in published}
+            known = {str(it.name) for it in tables if is_published is None or is_published(it)}
             memory.admitted_tables = [
                 str(it.name) for it in tables if str(it.name) in known and concealed & {c.name for c in it.columns}
             ]

@@ -11,6 +11,7 @@ from psycopg import generators, pq, sql
 
 from headrace.capture.failures import Failures, Place
 from headrace.capture.framer import Framer
+from headrace.capture.publications import read_row_filter
 from headrace.capture.publisher import Published
 from headrace.capture.requests import Job
 from headrace.capture.snapshots import Snapshot
@@ -53,12 +54,13 @@ class Copier:
             errand=job.errand,
         )
         try:
-            queries = {name: self._query(it, job.keys) for name, it in tables.items()}
+            queries = {name: self._query(snapshot.database, it, job.keys) for name, it in tables.items()}
         except KeyRewritten:
             queries, start.tables = {}, {}
             start.refusal = "capture rewrites its key, so the rows cannot be found; use `headrace resync --table`"
         self._rows, self._pending = 0, [messages.encode(COPY_START, start)]
         for done, (name, (bound, query)) in enumerate(queries.items()):
+            snapshot.database.working_on = [name]
             key = bound.source.oid.to_bytes(4)
             relation = bound.output._replace(table=bound.source.table)
             self._pending += [pgoutput.encode_relation(relation), bytes([TABLE_START]) + key]
@@ -80,7 +82,10 @@ class Copier:
             with suppress(HeadraceError), held:
                 for name, it in snapshot.tables.items():
                     if not it.facts.mapping:
-                        digests[name] = digest_rows(snapshot.database, it.sent_columns, _published_rows(it))
+                        rows = _published_rows(snapshot.database, it)
+                        digests[name] = digest_rows(
+                            snapshot.database, it.facts.plain_columns, list(it.facts.generated), rows
+                        )
             self._digested.append(mark.model_copy(update={"digests": digests}))
 
         threading.Thread(target=digest, name="digests", daemon=True).start()
@@ -90,9 +95,9 @@ class Copier:
         while self._digested:
             self._framer.send_part([messages.encode(COPY_START, self._digested.pop())], ends=True)
 
-    def _query(self, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
+    def _query(self, database: Database, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
         bound = self._mappings.bind(published.table.relation(published.sent_columns))
-        conditions: list[sql.Composable] = [_published_rows(published)]
+        conditions: list[sql.Composable] = [_published_rows(database, published)]
         if "I" in published.facts.skipped_opcodes:
             conditions.append(sql.SQL("false"))
         if keys:
@@ -124,8 +129,8 @@ class Copier:
             self._pending = []
 
 
-def _published_rows(published: Published) -> sql.Composed:
-    row_filter = published.member and published.member.row_filter
+def _published_rows(database: Database, published: Published) -> sql.Composed:
+    row_filter = read_row_filter(database, published.member)
     return sql.SQL("{} WHERE {}").format(published.table.rows, sql.SQL(row_filter or "true"))
 
 

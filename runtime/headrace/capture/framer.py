@@ -9,7 +9,7 @@ from headrace.policy.continuity import Commit
 from headrace.policy.handlers import Judge
 from headrace.stream import pgoutput
 from headrace.stream.frames import Checkpoint
-from headrace.stream.messages import SKIPPED, SkippedVector
+from headrace.stream.messages import FRAME_VERSIONS, SKIPPED, SkippedVector
 from headrace.stream.pgoutput import BEGIN, COMMIT, RELATION, TRUNCATE
 from headrace.stream.sender import Sender
 from headrace.stream.writer import FrameWriter
@@ -76,7 +76,10 @@ class Framer:
         after = None if ends_at is None else self._checkpoint(ends_at, self._commit)
         # No vector is skipped before Kafka has its record.
         self._records.flush()
-        self._writer.write(described + messages, begins=not self._unit_is_open, ends=bool(after), after=after, gap=gap)
+        version = max((it for kind, it in FRAME_VERSIONS.items() if kind in kinds), default=1)
+        self._writer.write(
+            described + messages, begins=not self._unit_is_open, ends=bool(after), after=after, gap=gap, version=version
+        )
         self._unit_is_open = after is None
 
     def _checkpoint(self, lsn: int, commit: Commit) -> Checkpoint:

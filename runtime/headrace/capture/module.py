@@ -11,11 +11,14 @@ import structlog
 from pydantic_core import to_json
 
 from headrace.capture import slots
+from headrace.capture.announcer import Announcer
+from headrace.capture.catalog import SourceCatalog
 from headrace.capture.commands import CaptureCommands
 from headrace.capture.copier import Copier
 from headrace.capture.failures import Failures
 from headrace.capture.framer import Framer
-from headrace.capture.publisher import Publisher, publication_missing
+from headrace.capture.progress import Progress
+from headrace.capture.publisher import publication_missing
 from headrace.capture.pump import Pump
 from headrace.capture.replication import PublicationUnseen, open_stream
 from headrace.capture.requests import listen
@@ -49,10 +52,10 @@ class Capture:
         self._source = Source(config, secrets)
         self._supervisor = Supervisor(config, reporter, Edge.SOURCE_CAPTURE, config.source)
         self._startup = Startup(config, self._supervisor)
-        self._hurry = threading.Event()
+        self._progress = Progress()
         self._survey_error: Exception | None = None
-        self._publisher: Publisher | None = None
-        self.commands = CaptureCommands(self._source, self._supervisor, self._startup, self._hurry).by_name()
+        self._catalog: SourceCatalog | None = None
+        self.commands = CaptureCommands(self._source, self._supervisor, self._startup, self._progress).by_name()
 
     def run(self) -> None:
         self._supervisor.run(self._session, self._guard_source)
@@ -70,7 +73,7 @@ class Capture:
     def _stream(self, stack: ExitStack) -> None:
         config, names, server, startup = self._config, self._config.names, self._source.server, self._startup
         self._survey_error = None
-        self._publisher = publisher = self._source.publisher(self._memory)
+        publisher = self._source.publisher(self._memory)
         database = stack.enter_context(server.connect())
         startup.check_source(database, publisher)
         replication = stack.enter_context(server.connect(replication=True))
@@ -87,7 +90,8 @@ class Capture:
             if config.queue.topic.managed:
                 topics.configure(names.topic, config.queue.topic.config)
             frame_limit, record_limit = (topics.limits(it).record_bytes for it in (names.topic, names.error_topic))
-            start = startup.settle(database, replication, publisher, reader, tail)
+            self._catalog = catalog = SourceCatalog(names, publisher, tail.horizon if tail else 0)
+            start = startup.settle(database, replication, catalog, reader, tail)
 
         def check() -> None:
             watch.check()
@@ -108,23 +112,26 @@ class Capture:
         identity = source_id(config.graph, checkpoint.source.system_id, checkpoint.source.database_oid)
         failures = Failures(judge, self._reporter, identity, record)
         framer, replay = Framer(writer, records, judge), Replay(start.slot_lsn, checkpoint.lsn, checkpoint.last_commit)
+        requests = stack.enter_context(listen(kafka, config))
+        self._progress.restart()
         pump = Pump(
             server=server,
             supervisor=self._supervisor,
-            publisher=publisher,
-            stream=stack.enter_context(open_stream(replication, names.slot, publisher.streamed)),
+            catalog=catalog,
+            stream=stack.enter_context(open_stream(replication, names.slot, list(catalog.publications))),
             replay=replay,
-            transformer=Transformer(publisher, failures, replay, lambda: publisher.refresh(database)),
+            transformer=Transformer(catalog, failures, replay, lambda: catalog.refresh(database)),
             framer=framer,
             writer=writer,
+            announcer=Announcer(framer, writer, requests),
             copier=Copier(framer, publisher.mappings, failures, self._supervisor),
-            requests=stack.enter_context(listen(kafka, config)),
-            resurvey=lambda: publisher.refresh(database),
-            hurry=self._hurry,
+            requests=requests,
+            resurvey=lambda: catalog.refresh(database),
+            progress=self._progress,
         )
         pump.open(start.gap)
         startup.confirm_started()
-        stack.enter_context(self._surveying(database, publisher, pump))
+        stack.enter_context(self._surveying(catalog, pump))
         try:
             pump.run()
         except Exception as error:
@@ -138,24 +145,28 @@ class Capture:
             raise
 
     @contextmanager
-    def _surveying(self, database: Database, publisher: Publisher, pump: Pump) -> Iterator[None]:
+    def _surveying(self, catalog: SourceCatalog, pump: Pump) -> Iterator[None]:
         done = threading.Event()
 
+        def look(database: Database) -> None:
+            self._measure_slot(database)
+            self._progress.note(catalog.refresh(database))
+            # The pump measures the lag too, but not while it waits for a snapshot.
+            if not self._reporter.behind_since and (since := self._progress.behind_since(pump.lsn)):
+                self._reporter.set_lag(since)
+            absent = {name: f"{name} does not exist on the source." for name in catalog.absent}
+            self._reporter.set_out_of_sync(absent | ({"copy": pump.copy_obstacle} if pump.copy_obstacle else {}))
+
         def survey() -> None:
-            while True:
-                try:
-                    self._measure_slot(database)
-                    publisher.refresh(database)
-                except psycopg.errors.LockNotAvailable:
-                    pass
-                except Exception as error:
-                    if not done.is_set():
-                        self._survey_error = error
-                    return
-                absent = [f"{name} does not exist on the source." for name in publisher.absent]
-                self._reporter.set_out_of_sync(absent + ([pump.copy_obstacle] if pump.copy_obstacle else []))
-                if done.wait(_SURVEY_SECONDS):
-                    return
+            try:
+                with self._source.server.connect() as database:
+                    while not done.is_set():
+                        with suppress(psycopg.errors.LockNotAvailable):
+                            look(database)
+                        done.wait(_SURVEY_SECONDS)
+            except Exception as error:
+                if not done.is_set():
+                    self._survey_error = error
 
         thread = threading.Thread(target=survey, name="survey", daemon=True)
         thread.start()
@@ -181,9 +192,9 @@ class Capture:
                 slots.free_slot(database, name, self._config.graph)
                 self._memory.slot_released = True
                 self._reporter.set_out_of_sync(
-                    [f"Slot {name} passed maxRetainedWal and was dropped; a resync follows."]
+                    {name: f"Slot {name} passed maxRetainedWal and was dropped; a resync follows."}
                 )
                 self._reporter.save()
                 slots.drop_slot(database, name)
-            self._publisher = self._publisher or self._source.publisher(self._memory)
-            self._publisher.refresh(database)
+            self._catalog = self._catalog or SourceCatalog(self._config.names, self._source.publisher(self._memory))
+            self._catalog.refresh(database)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from psycopg import sql
 
-from headrace.capture.survey import SourceTable
-from headrace.module.database import Database
+from headrace.capture.tables import Entry, SourceTable
+from headrace.module.database import Database, one
 from headrace.spec.names import Names
 
 
@@ -14,16 +14,48 @@ class Member(NamedTuple):
     token: str
     """Changes when the table leaves the publication and comes back."""
     columns: list[str]
-    row_filter: str | None
+    entry: Entry | None
+    """None if the publication takes the whole schema or database, which overrides a listing."""
 
 
 class Publication(NamedTuple):
     name: str
+    oid: int
+    version: str
+    owner: int
     owned: bool
     sends_every_operation: bool
-    has_our_options: bool
-    listed: dict[int, tuple[str, str]]
-    members: dict[int, Member]
+    sends_inserts: bool
+    via_root: bool
+    sends_generated: bool | None
+    """None before PostgreSQL 18."""
+    has_all_tables: bool
+    schemas: dict[int, int]
+    """The oid of each schema's entry, by the schema's."""
+
+    @property
+    def has_our_options(self) -> bool:
+        return self.sends_inserts and self.via_root and self.sends_generated is not False
+
+    def member(self, table: SourceTable) -> Member | None:
+        """As pg_publication_tables would have it. That view locks every table, and so waits for any one."""
+        inherited, entry = any(map(self._covers, table.ancestors)), table.entries.get(self.oid)
+        if self.via_root:
+            is_published = self._covers(table) and not inherited
+        else:
+            is_published = table.kind != "p" and (self._covers(table) or inherited)
+        if not (is_published and table.logged):
+            return None
+        token = f"{self.oid}.{self.version}.{entry.oid if entry else self.schemas.get(table.schema_oid)}"
+        if self.has_all_tables or table.schema_oid in self.schemas:
+            entry = None
+        if entry and entry.column_numbers:
+            return Member(token, [it.name for it in table.columns if it.number in entry.column_numbers], entry)
+        kinds = ("", "s") if self.sends_generated else ("",)
+        return Member(token, [it.name for it in table.columns if it.generated in kinds], entry)
+
+    def _covers(self, table: SourceTable) -> bool:
+        return self.has_all_tables or table.schema_oid in self.schemas or self.oid in table.entries
 
 
 class Claim(NamedTuple):
@@ -34,35 +66,27 @@ class Claim(NamedTuple):
 
 
 _PUBLICATIONS = """
-    SELECT p.oid, p.xmin::text, pubname::text, pg_has_role(pubowner, 'USAGE'),
-           pubinsert AND pubupdate AND pubdelete AND pubtruncate,
-           pubinsert AND pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's'
+    SELECT pubname::text, p.oid, p.xmin::text, pubowner, pg_has_role(pubowner, 'USAGE'),
+           pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubinsert, pubviaroot,
+           to_jsonb(p) ->> 'pubgencols' = 's', puballtables,
+           ARRAY(SELECT ARRAY[pnnspid, oid] FROM pg_publication_namespace WHERE pnpubid = p.oid)
     FROM pg_publication p WHERE pubname = ANY (%s)
-"""
-_MEMBERS = """
-    SELECT c.oid, n.nspname::text, c.relname::text, r.oid, s.oid, t.attnames::text[], t.rowfilter
-    FROM pg_publication_tables t
-    JOIN pg_namespace n ON n.nspname = t.schemaname
-    JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, t.tablename)
-    LEFT JOIN pg_publication_rel r ON (r.prpubid, r.prrelid) = (%(oid)s::oid, c.oid)
-    LEFT JOIN pg_publication_namespace s ON (s.pnpubid, s.pnnspid) = (%(oid)s::oid, n.oid)
-    WHERE t.pubname = %(name)s
 """
 _CLAIM_PREFIX = "headrace:v1:"
 
 
 def read_publications(database: Database, names: Names) -> dict[str, Publication]:
-    found = {}
-    wanted = [names.publication, names.insert_only_publication]
-    for oid, version, name, *flags in database.execute(_PUBLICATIONS, [wanted]).fetchall():
-        rows = database.execute(_MEMBERS, {"oid": oid, "name": name}).fetchall()
-        listed = {table: (schema, relname) for table, schema, relname, entry, *_ in rows if entry}
-        members = {
-            table: Member(f"{oid}.{version}.{entry or schema_entry}", columns or [], row_filter)
-            for table, _, _, entry, schema_entry, columns, row_filter in rows
-        }
-        found[name] = Publication(name, flags[0], flags[1], flags[2], listed, members)
-    return found
+    rows = database.execute(_PUBLICATIONS, [[names.publication, names.insert_only_publication]])
+    return {row[0]: Publication._make([*row[:-1], dict(row[-1])]) for row in rows}
+
+
+def read_row_filter(database: Database, member: Member | None) -> str | None:
+    """Waits for any lock on the table."""
+    if not (member and member.entry and member.entry.has_row_filter):
+        return None
+    query = "SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = %s::oid"
+    text: str | None = one(database, query, [member.entry.oid])
+    return text
 
 
 def read_claims(database: Database) -> dict[str, Claim]:

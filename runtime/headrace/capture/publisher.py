@@ -1,31 +1,33 @@
-"""Keeps the publications equal to the tables that are both selected and safe, and describes them in a catalog."""
+"""Keeps the publications equal to the tables that are both selected and safe, and describes each as it is published."""
 
-import threading
+from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 import psycopg
 
 from headrace.capture import publications
 from headrace.capture.concealment import Concealment
-from headrace.capture.partitions import Partitions
 from headrace.capture.publications import Claim, Member, Publication, read_publications
 from headrace.capture.safety import (
     lacking_identity,
     publishing_problems,
     reading_problems,
-    unpublishable_columns,
 )
 from headrace.capture.selection import Selection
-from headrace.capture.survey import SourceTable, catalog_stamp, read_tables
+from headrace.capture.survey import read_tables
+from headrace.capture.tables import SourceTable
 from headrace.mapping.tables import Mappings
-from headrace.module.database import Database, one
+from headrace.module.database import Database
 from headrace.policy.errors import Unreachable
+from headrace.rows import Column
 from headrace.spec.commands import Finding, problem
 from headrace.spec.handler import Edge
 from headrace.spec.module import CaptureConfig
 from headrace.spec.report import CaptureMemory
 from headrace.spec.tables import TableName, quote
-from headrace.stream.messages import Catalog, ColumnFacts, TableFacts
+from headrace.stream.messages import ColumnFacts, Partition, TableFacts
+
+Publications = dict[str, Publication]
 
 
 class Published(NamedTuple):
@@ -35,8 +37,7 @@ class Published(NamedTuple):
 
     @property
     def sent_columns(self) -> list[str]:
-        listed = self.member.columns if self.member else []
-        return [name for name in listed if name not in self.facts.unsent_columns]
+        return self.member.columns if self.member else []
 
 
 class Publisher:
@@ -44,78 +45,72 @@ class Publisher:
         self.selection = Selection(config.source)
         self.mappings = mappings
         self.concealment = Concealment(mappings, self.selection, memory)
-        self.catalog = Catalog(tables={})
-        self.oids: set[int] = set()
-        self.absent: list[str] = []
-        """Tables that the spec names exactly and the source lacks."""
-        self.streamed: list[str] = []
-        """The publications to read."""
         self._config = config
-        self._partitions = Partitions()
-        self._tables: list[SourceTable] = []
-        self._stamp: object = None
-        self._lock = threading.Lock()
 
     def findings(self, database: Database, first_start: bool) -> list[Finding]:
-        tables, found = read_tables(database, self.selection), read_publications(database, self._config.names)
-        self.concealment.review(tables, None if first_start else _published(found))
+        tables, found = read_tables(database, self.selection), self.read_publications(database)
+        self.review_mappings(tables, None if first_start else found)
         missing = [
             problem("TableMissing", f"Table {name} does not exist on the source; create it or correct source.tables.")
-            for name in self._absent(tables)
+            for name in self.absent(tables)
         ]
-        role = one(database, "SELECT current_user::text")
-        return missing + [
-            finding
-            for table in tables
-            for finding in [*self._obstacles(database, table, found, role), *reading_problems(table, role)]
-        ]
+        return missing + [finding for table in tables for finding in self._problems(database, table, found)]
+
+    def read_publications(self, database: Database) -> Publications:
+        return read_publications(database, self._config.names)
 
     def create(self, database: Database) -> None:
         """Makes the publications that are missing."""
-        names, found = self._config.names, read_publications(database, self._config.names)
+        names, found = self._config.names, self.read_publications(database)
         if self._config.source.publication.managed:
             with database.transaction():
                 for name in {names.publication, names.insert_only_publication} - found.keys():
                     publications.create_publication(database, name, name != names.publication, self._claim)
 
-    def refresh(self, database: Database) -> Catalog:
-        with self._lock:
-            stamp = catalog_stamp(database, self._tables)
-            if stamp != self._stamp:
-                settled = self._maintain(database)
-                self.catalog = Catalog(tables={name: it.facts for name, it in self.describe(database).items()})
-                self.oids = {facts.oid for facts in self.catalog.tables.values() if facts.membership}
-                self._stamp = stamp if settled else None
-            return self.catalog
+    def require_publications(self, found: Publications) -> None:
+        names = self._config.names
+        needs_inserts = self.selection.has_insert_only and self._config.source.publication.managed
+        for name in [names.publication, *[names.insert_only_publication] * needs_inserts]:
+            if name not in found:
+                raise publication_missing(name)
 
-    def describe(self, database: Database) -> dict[str, Published]:
-        """Changes nothing, so it can run under a copy's snapshot."""
-        found, role = read_publications(database, self._config.names), one(database, "SELECT current_user::text")
-        described = {}
-        for table in read_tables(database, self.selection):
-            publication = _publisher_of(table, found)
-            member = publication.members[table.oid] if publication else None
-            reasons = [it.sentence for it in self._obstacles(database, table, found, role)]
-            reasons += [it.sentence for it in reading_problems(table, role)]
-            if not member:
-                reasons.append(f"{table.name} is not in the publication yet; a lock or a privilege is in the way.")
-            facts = TableFacts(
-                oid=table.oid,
-                destination=self.mappings.destination(table.name),
-                by_pattern=table.name not in self.selection.exact,
-                insert_only=bool(self.selection.insert_only(table.name)),
-                full_identity=table.replica_identity == "f",
-                withheld=reasons[0] if reasons else None,
-                membership=member.token if member and not self._held(table) else "",
-                mapping=self.mappings.fingerprint(table.name),
-                skipped_opcodes="".join(sorted(self.mappings.skipped_opcodes(table.name))),
-                file=table.file,
-                unsent_columns=unpublishable_columns(table, database.info.server_version),
-                partitions=self._partitions.describe(database, table),
-            )
-            described[str(table.name)] = published = Published(table, member, facts)
-            facts.columns = self._column_facts(published)
-        return described
+    def review_mappings(self, tables: Collection[SourceTable], found: Publications | None) -> None:
+        """`found` is None before the graph's first start."""
+        self.concealment.review(tables, None if found is None else lambda it: bool(_publisher_of(it, found)))
+
+    def describe(self, database: Database, table: SourceTable, found: Publications) -> Published:
+        """Asks the server nothing."""
+        publication = _publisher_of(table, found)
+        member = publication.member(table) if publication else None
+        reasons = [it.sentence for it in self._problems(database, table, found)]
+        if not member:
+            reasons.append(f"{table.name} is not in the publication yet; a lock or a privilege is in the way.")
+        generated = {it.name: it.expression or 0 for it in table.columns if it.generated}
+        constraints = {it.name: it.version for it in table.columns if it.not_null}
+        facts = TableFacts(
+            oid=table.oid,
+            destination=self.mappings.destination(table.name),
+            by_pattern=table.name not in self.selection.exact,
+            insert_only=bool(self.selection.insert_only(table.name)),
+            full_identity=table.sends_whole_rows,
+            withheld=reasons[0] if reasons else None,
+            membership=member.token if member and not self._held(table) else "",
+            mapping=self.mappings.fingerprint(table.name),
+            skipped_opcodes="".join(sorted(self.mappings.skipped_opcodes(table.name))),
+            file=table.file,
+            unsent_columns=[name for name in generated if member and name not in member.columns],
+            partitions={leaf.oid: _partition(leaf) for leaf in table.leaves},
+            last_column=table.last_column,
+            types={oid: it.facts for oid, it in table.types.items()},
+            generated=generated,
+            constraints=constraints
+            | {name: xid for it in [*table.leaves, table] for name, xid in it.constraints.items()},
+            publication_owner=publication.owner if publication else 0,
+            exposure=table.named_by if publication and publication.oid not in table.entries else 0,
+        )
+        published = Published(table, member, facts)
+        facts.columns = self._column_facts(published)
+        return published
 
     def _column_facts(self, published: Published) -> list[ColumnFacts]:
         """As they leave capture, and so with no value of a column that a mapping conceals."""
@@ -124,67 +119,46 @@ class Publisher:
             return []
         columns = {it.name: it for it in table.columns}
         bound = self.concealment.bind(table.relation(published.sent_columns))
-        any_altered = sum(it.version for it in table.columns)
-        return [
-            ColumnFacts(column=output, number=source.number, version=source.version, backfill=source.backfill)
-            if (source := columns.get(bound.origin(output.name) or ""))
-            else ColumnFacts(column=output, version=any_altered)
-            for output in bound.output.columns
-        ]
 
-    def _maintain(self, database: Database) -> bool:
-        """Returns whether nothing is left to try again."""
-        names, found = self._config.names, read_publications(database, self._config.names)
-        needs_inserts = self.selection.has_insert_only and self._config.source.publication.managed
-        for name in [names.publication, *[names.insert_only_publication] * needs_inserts]:
-            if name not in found:
-                raise publication_missing(name)
-        self.streamed = list(found)
-        self._tables = tables = read_tables(database, self.selection)
-        self.absent = self._absent(tables)
-        try:
-            self.concealment.review(tables, _published(found))
-        finally:
-            # An unsafe table is withdrawn even when a mapping stops capture.
-            settled = all([self._align(database, it, tables, found) for it in found.values() if self._may_alter(it)])  # noqa: C419
-        return settled
+        def describe(output: Column) -> ColumnFacts:
+            if source := columns.get(bound.origin(output.name) or ""):
+                return ColumnFacts(
+                    column=output, number=source.number, version=source.version, backfill=source.backfill
+                )
+            read = [columns[name] for name in bound.inputs(output.name)]
+            inputs = [(it.number, it.type_oid) for it in read]
+            return ColumnFacts(column=output, version=sum(it.version for it in read), inputs=inputs)
 
-    def _align(
-        self, database: Database, publication: Publication, tables: list[SourceTable], found: dict[str, Publication]
-    ) -> bool:
-        insert_only = publication.name != self._config.names.publication
-        if not publication.has_our_options or publication.sends_every_operation == insert_only:
-            publications.adopt_publication(database, publication.name, insert_only, self._claim)
-        role = one(database, "SELECT current_user::text")
-        wanted = {
-            table.oid: table
-            for table in tables
-            if self.selection.insert_only(table.name) == insert_only
-            and not self._obstacles(database, table, found, role)
-        }
-        settled = True
-        for oid in publication.listed.keys() | wanted.keys():
-            table = wanted.get(oid)
-            make_full = lacking_identity(table) if table and not insert_only else []
-            if table and not make_full and oid in publication.members:
-                continue
-            try:
-                with database.transaction():
-                    for part in make_full:
-                        publications.set_identity_full(database, part)
-                    if not table:
-                        publications.remove_table(database, publication.name, publication.listed[oid])
-                    elif oid not in publication.members:
-                        publications.add_table(database, publication.name, table.name)
-            except (psycopg.ProgrammingError, psycopg.errors.LockNotAvailable):
-                settled = False
-        return settled
+        return list(map(describe, bound.output.columns))
 
-    def _obstacles(
-        self, database: Database, table: SourceTable, found: dict[str, Publication], role: str
-    ) -> list[Finding]:
+    def align(
+        self, database: Database, tables: list[SourceTable], selected: Container[int], found: Publications
+    ) -> tuple[bool, set[int]]:
+        """Returns whether it altered anything, and the tables to try again."""
+        altered, unsettled = False, set()
+        for publication in filter(self._may_alter, found.values()):
+            insert_only = publication.name != self._config.names.publication
+            if not publication.has_our_options or publication.sends_every_operation == insert_only:
+                publications.adopt_publication(database, publication.name, insert_only, self._claim)
+                altered = True
+            for table in tables:
+                is_wanted = (
+                    table.oid in selected
+                    and self.selection.insert_only(table.name) == insert_only
+                    and not self._obstacles(database, table, found)
+                )
+                try:
+                    altered |= _set_membership(database, publication, table, is_wanted, insert_only)
+                except (psycopg.ProgrammingError, psycopg.errors.LockNotAvailable):
+                    unsettled.add(table.oid)
+        return altered, unsettled
+
+    def _problems(self, database: Database, table: SourceTable, found: Publications) -> list[Finding]:
+        return [*self._obstacles(database, table, found), *reading_problems(table, _role(database))]
+
+    def _obstacles(self, database: Database, table: SourceTable, found: Publications) -> list[Finding]:
         """What keeps the table from being published."""
-        name, source = table.name, self._config.source
+        name, source, role = table.name, self._config.source, _role(database)
         insert_only = bool(self.selection.insert_only(name))
         may_make_full = source.keyless_tables == "SetReplicaIdentityFull" and source.publication.managed
         obstacles = list(publishing_problems(table, insert_only, may_make_full, database.info.server_version))
@@ -216,8 +190,8 @@ class Publisher:
     def _may_alter(self, publication: Publication) -> bool:
         return self._config.source.publication.managed and publication.owned
 
-    def _absent(self, tables: list[SourceTable]) -> list[str]:
-        present = {it.name for table in tables for it in [table, *table.leaves]}
+    def absent(self, tables: Iterable[SourceTable]) -> list[str]:
+        present = {it.name for table in tables for it in [table, *table.leaves]} if self.selection.exact else set()
         return sorted(str(name) for name in self.selection.exact.keys() - present)
 
     @property
@@ -232,10 +206,35 @@ def publication_missing(name: str) -> Unreachable:
     return Unreachable(Edge.SOURCE_CAPTURE, "PublicationMissing", message)
 
 
-def _published(found: dict[str, Publication]) -> set[int]:
-    return {oid for publication in found.values() for oid in publication.members}
+def _role(database: Database) -> str:
+    return database.info.parameter_status("session_authorization") or ""
 
 
-def _publisher_of(table: SourceTable, found: dict[str, Publication]) -> Publication | None:
-    holding = [it for it in found.values() if table.oid in it.members]
+def _publisher_of(table: SourceTable, found: Publications) -> Publication | None:
+    holding = [it for it in found.values() if it.member(table)]
     return max(holding, key=lambda it: it.sends_every_operation, default=None)
+
+
+def _set_membership(
+    database: Database, publication: Publication, table: SourceTable, is_wanted: bool, insert_only: bool
+) -> bool:
+    """Returns whether there was anything to do."""
+    is_listed = publication.oid in table.entries
+    make_full = lacking_identity(table) if is_wanted and not insert_only else []
+    adds = is_wanted and not (is_listed or publication.member(table))
+    removes = is_listed and not is_wanted
+    if not (make_full or adds or removes):
+        return False
+    with database.transaction():
+        for part in make_full:
+            publications.set_identity_full(database, part)
+        if removes:
+            publications.remove_table(database, publication.name, table.name)
+        elif adds:
+            publications.add_table(database, publication.name, table.name)
+    return True
+
+
+def _partition(leaf: SourceTable) -> Partition:
+    path = [it.xid for it in leaf.attachments]
+    return Partition(file=leaf.file, written_by=leaf.written_by, attached_by=path[-1], came_filled=True, path=path)

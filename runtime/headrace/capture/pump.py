@@ -1,14 +1,15 @@
 """Capture's main loop: stream transactions, and between them send catalogs, copies and idle positions."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from headrace.capture.announcer import Announcer
+from headrace.capture.catalog import SourceCatalog
 from headrace.capture.copier import Copier
 from headrace.capture.framer import Framer
-from headrace.capture.publisher import Publisher
+from headrace.capture.progress import Progress
 from headrace.capture.replication import ReplicationStream
 from headrace.capture.requests import Job, Requests
 from headrace.capture.snapshots import open_snapshot
@@ -18,8 +19,8 @@ from headrace.module.supervisor import Supervisor
 from headrace.policy.continuity import Replay
 from headrace.policy.errors import Contention
 from headrace.spec.handler import Edge
-from headrace.stream import messages, pgoutput
-from headrace.stream.messages import CATALOG, Catalog
+from headrace.stream import pgoutput
+from headrace.stream.messages import Catalog
 from headrace.stream.writer import FrameWriter
 
 _IDLE_POSITION_SECONDS = 5
@@ -32,32 +33,32 @@ _LONGEST_PATIENCE = 60
 class Pump:
     server: Server
     supervisor: Supervisor
-    publisher: Publisher
+    catalog: SourceCatalog
     stream: ReplicationStream
     replay: Replay
     transformer: Transformer
     framer: Framer
     writer: FrameWriter
+    announcer: Announcer
     copier: Copier
     requests: Requests
     resurvey: Callable[[], Catalog]
-    hurry: threading.Event
-    """Set by a command that waits for the stream to reach the source's present."""
+    progress: Progress
     copy_obstacle: str | None = None
-    _catalog: Catalog | None = None
-    _lsn: int = 0
+    lsn: int = 0
+    """How far the source's stream has been read."""
     _held: list[bytes] = field(default_factory=list)
     _patience: float = 1
     _copy_not_before: float = 0
 
     def open(self, gap: str | None) -> None:
-        self._send_catalog(self.publisher.catalog, gap)
+        self.announcer.send_whole(self.catalog.latest, gap)
         self.writer.flush()
 
     def run(self) -> None:
         while True:
             self._step()
-            if self._lsn >= self.replay.reached:
+            if self.lsn >= self.replay.reached:
                 self.supervisor.progressed()
                 if self.framer.is_between_units and not self.transformer.in_transaction:
                     self._between_transactions()
@@ -74,51 +75,54 @@ class Pump:
         self._note_position(burst)
         self.writer.poll()
         # While the source sends again what we have, that is our only proof that it is the same source.
-        if self._lsn >= self.replay.reached:
+        if self.lsn >= self.replay.reached:
             self.stream.confirmed_lsn = self.writer.durable_lsn
 
     def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
         for at, message in enumerate(burst):
             if message[0] == pgoutput.BEGIN and pgoutput.decode_begin(message).lsn >= lsn:
-                self._held, self._lsn = burst[at:], max(self._lsn, lsn)
+                self._held, self.lsn = burst[at:], max(self.lsn, lsn)
                 return burst[:at]
         return burst
 
     def _note_position(self, burst: list[bytes]) -> None:
         transformer, reporter = self.transformer, self.supervisor.reporter
         reporter.vectors, transformer.vectors = reporter.vectors + transformer.vectors, 0
-        reporter.behind_since = pgoutput.unix_time(transformer.commit) if burst else None
         if burst:
             last = burst[-1]
             reached = pgoutput.commit_end_lsn(last) if last[0] == pgoutput.COMMIT else transformer.commit.lsn
-            self._lsn = max(self._lsn, reached)
+            self.lsn = max(self.lsn, reached)
         if not (transformer.in_transaction or self._held):
-            self._lsn = max(self._lsn, self.stream.sent_lsn)
-            self.replay.passed(self._lsn)
+            self.lsn = max(self.lsn, self.stream.sent_lsn)
+            self.replay.passed(self.lsn)
+        held_back = self.progress.behind_since(self.lsn)
+        reporter.set_lag(pgoutput.unix_time(transformer.commit) if burst else held_back)
 
     def _between_transactions(self) -> None:
-        if self.publisher.catalog is not self._catalog:
-            self._send_catalog(self.publisher.catalog)
-        if time.monotonic() >= self._copy_not_before and (job := self.requests.next_job(self.publisher.catalog)):
+        latest, unknown_at = self.catalog.latest, self.transformer.unknown_partition_at
+        # A partition that came and went shows only by its absence from a catalog that is later than its rows.
+        is_due = unknown_at is not None and unknown_at < latest.read_after
+        self.announcer.send_changes(latest, even_if_none=is_due)
+        if is_due:
+            self.transformer.unknown_partition_at = None
+        if time.monotonic() >= self._copy_not_before and (job := self.requests.next_job(latest)):
             self._serve(job)
         self.copier.send_finished_digests()
-        urgent = self.stream.is_urgent or self.hurry.is_set()
-        moved = self._lsn > self.writer.checkpoint.lsn
+        sent = self.writer.checkpoint.lsn
+        awaited = any(sent < it <= self.lsn for it in (self.progress.wanted_lsn, self.announcer.awaited_lsn))
+        urgent, moved = self.stream.is_urgent or awaited, self.lsn > sent
         if self.framer.is_quiet_for((0 if urgent else _IDLE_POSITION_SECONDS) if moved else _IDLE_FRAME_SECONDS):
-            self.hurry.clear()
-            self.framer.advance(self._lsn)
+            self.framer.advance(self.lsn)
         if self.stream.is_urgent:
             self.writer.flush()
             self.stream.confirmed_lsn, self.stream.is_urgent = self.writer.durable_lsn, False
             self.stream.send_status()
 
-    def _send_catalog(self, catalog: Catalog, gap: str | None = None, again: bool = False) -> None:
-        if again or catalog != self._catalog:
-            self.framer.send_part([messages.encode(CATALOG, catalog)], ends=True, gap=gap)
-        self._catalog = catalog
-
     def _serve(self, job: Job) -> None:
-        self._send_catalog(self.resurvey(), again=not job.errand)
+        if job.errand:
+            self.announcer.send_changes(self.resurvey(), even_if_none=self.transformer.unknown_partition_at is not None)
+        else:
+            self.announcer.send_whole(self.resurvey())
         if not (job.tables or job.errand):
             return self.requests.finish(job, [], self.writer.offset)
         try:
@@ -132,12 +136,12 @@ class Pump:
             self._patience = min(self._patience * 2, _LONGEST_PATIENCE)
         else:
             self.copy_obstacle, self._patience = None, 1
-        return self._send_catalog(self.resurvey())
+        return self.announcer.send_changes(self.resurvey())
 
     def _copy(self, job: Job) -> None:
         with ExitStack() as held:
-            snapshot = held.enter_context(open_snapshot(self.server, self.publisher, job.tables, self._patience))
-            while self._lsn < snapshot.lsn or self.transformer.in_transaction:
+            snapshot = held.enter_context(open_snapshot(self.server, self.catalog, job.tables, self._patience))
+            while self.lsn < snapshot.lsn or self.transformer.in_transaction:
                 self._step(stop_at=snapshot.lsn)
             self.framer.advance(snapshot.lsn)
             offset = self.writer.offset
@@ -146,5 +150,4 @@ class Pump:
             else:
                 self.copier.send(snapshot, job)
             self.requests.finish(job, list(snapshot.tables), offset)
-            # The appliers have these tables' facts as of the snapshot, so they must hear of any change since.
-            self._catalog = None
+            self.announcer.forget(() if job.errand else snapshot.tables)

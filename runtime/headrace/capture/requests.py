@@ -31,13 +31,17 @@ class Requests:
         self._config = config
         self._lock = threading.Lock()
         self._needs: dict[str, CopyRequest] = {}
+        self._being_answered: dict[str, CopyRequest] = {}
         self._errands: dict[str, CopyRequest] = {}
         self._served: dict[str, float] = {}
         self._copied_at: dict[str, int] = {}
         self._gathering_since: float | None = None
+        self.frame_version = 1
+        """The latest that an applier has said that it reads."""
 
     def add(self, request: CopyRequest) -> None:
         with self._lock:
+            self.frame_version = max(self.frame_version, request.reads)
             if request.errand is None:
                 self._needs[request.target] = request
             elif request.errand not in self._served:
@@ -49,7 +53,8 @@ class Requests:
             return None
         with self._lock:
             if self._needs and not self._is_gathering():
-                return Job([name for name, facts in catalog.tables.items() if not facts.withheld and self._lacks(name)])
+                self._being_answered = dict(self._needs)
+                return Job([name for name in self._lacking(catalog) if not catalog.tables[name].withheld])
             for errand, request in self._errands.items():
                 return Job(request.tables or [], errand, request.keys, request.digests)
         return None
@@ -63,17 +68,23 @@ class Requests:
                 return
             self._copied_at |= dict.fromkeys(copied, offset)
             if not job.tables:
-                self._needs.clear()
+                self._needs = {who: it for who, it in self._needs.items() if it is not self._being_answered.get(who)}
 
-    def _lacks(self, table: str) -> bool:
-        return any(
-            (it.tables is None or table in it.tables) and self._copied_at.get(table, -1) < it.after
-            for it in self._needs.values()
+    def _lacking(self, catalog: Catalog) -> list[str]:
+        return sorted(
+            {
+                name
+                for it in self._needs.values()
+                for name in (catalog.tables if it.tables is None else it.tables)
+                if name in catalog.tables and self._copied_at.get(name, -1) < it.after
+            }
         )
 
     def _is_gathering(self) -> bool:
         """Appliers start together, and a short wait lets one first copy serve them all."""
         if self._copied_at or self._needs.keys() >= set(self._config.targets):
+            return False
+        if all(it.tables == [] for it in self._needs.values()):
             return False
         self._gathering_since = self._gathering_since or time.monotonic()
         return time.monotonic() - self._gathering_since < _GATHER_SECONDS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headrace.capture.survey import SourceTable
+from headrace.capture.tables import SourceTable
 from headrace.spec.commands import Finding, problem
 from headrace.spec.tables import quote
 
@@ -10,7 +10,7 @@ from headrace.spec.tables import quote
 def lacking_identity(table: SourceTable) -> list[SourceTable]:
     """The table and those of its partitions that must be given REPLICA IDENTITY FULL before it is published."""
     parts = [table, *table.leaves]
-    key = set(table.identity_columns)
+    key = set(table.key)
     if key and all(it.replica_identity == "f" or key <= set(it.identity_columns) for it in parts):
         return []
     return [it for it in parts if it.replica_identity != "f"]
@@ -31,9 +31,9 @@ def publishing_problems(table: SourceTable, insert_only: bool, may_make_full: bo
         )
         cure = " ".join(f"ALTER TABLE {quote(*it.name)} REPLICA IDENTITY FULL;" for it in lacking)
         yield problem("ReplicaIdentityMissing", message, cure)
-    full = bool(lacking) or any(it.replica_identity == "f" for it in [table, *table.leaves])
+    full = bool(lacking) or any(it.replica_identity == "f" for it in table.leaves or [table])
     for column in unpublishable_columns(table, version):
-        if (full and version >= 180000) or column in table.identity_columns:
+        if (full and version >= 180000) or column in table.key:
             message = (
                 f"{name} has the generated column {column} in its replica identity, which this PostgreSQL cannot"
                 " publish; give it a replica identity of ordinary columns, or mark it insertOnly."

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from psycopg import sql
 
-from headrace.capture.publisher import Published, Publisher
+from headrace.capture.catalog import SourceCatalog
+from headrace.capture.publisher import Published
+from headrace.capture.samples import note_empty_partitions
+from headrace.capture.survey import read_tables
 from headrace.module.database import Database, Server, one
 from headrace.policy.errors import Contention
 from headrace.spec.handler import Edge
@@ -32,10 +35,11 @@ class Snapshot(NamedTuple):
 
 
 @contextmanager
-def open_snapshot(server: Server, publisher: Publisher, names: list[str], patience: float) -> Iterator[Snapshot]:
+def open_snapshot(server: Server, catalog: SourceCatalog, names: list[str], patience: float) -> Iterator[Snapshot]:
     """Raises Contention if open writers outlast `patience`, or if DDL gets in between."""
     # A writer that began before its table was published is streamed only in part, and the slot waits such writers out.
-    published = {name: facts.membership for name, facts in publisher.catalog.tables.items() if name in names}
+    publisher, known = catalog.publisher, catalog.latest.tables
+    published = {name: known[name].membership for name in names if name in known}
     with server.connect() as database:
         with server.connect(replication=True) as replication:
             replication.execute(sql.SQL("SET lock_timeout = {}").format(int(patience * 1000)))
@@ -44,12 +48,20 @@ def open_snapshot(server: Server, publisher: Publisher, names: list[str], patien
             _, lsn, exported, _ = replication.execute(create.format(slot)).fetchall()[0]
             database.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             database.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(exported))
+        found = publisher.read_publications(database)
+        described = (
+            publisher.describe(database, it, found)
+            for it in read_tables(database, publisher.selection)
+            if str(it.name) in published
+        )
         tables = {
-            name: it
-            for name, it in publisher.describe(database).items()
-            if not it.facts.withheld and published.get(name) == it.facts.membership
+            str(it.table.name): it
+            for it in described
+            if not it.facts.withheld and published[str(it.table.name)] == it.facts.membership
         }
         _hold_still(database, list(tables.values()))
+        for it in tables.values():
+            note_empty_partitions(database, it.facts)
         yield Snapshot(database, parse_lsn(lsn), tables)
 
 

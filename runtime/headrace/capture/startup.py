@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from headrace.capture import slots
+from headrace.capture.catalog import SourceCatalog
 from headrace.capture.checks import server_findings
 from headrace.capture.publications import read_claims
 from headrace.capture.publisher import Publisher
@@ -81,7 +82,7 @@ class Startup:
         self,
         database: Database,
         replication: Database,
-        publisher: Publisher,
+        catalog: SourceCatalog,
         reader: FrameReader,
         tail: Checkpoint | None,
     ) -> Start:
@@ -104,8 +105,8 @@ class Startup:
             ours = self._config.names.publication in read_claims(database) and self._config.source.publication.managed
             memory.owns_slot = memory.owns_slot or slot is None or ours
             self._remember()
-            publisher.create(database)
-        publisher.refresh(database)
+            catalog.publisher.create(database)
+        catalog.refresh(database)
         if slot is None and not (self._may_create or memory.slot_released):
             message = (
                 f"Slot {name} is missing. Have an admin create it, or let `headrace resume` do so; a resync follows."

@@ -1,70 +1,19 @@
-"""Reads the selected tables' definitions from the source's catalog."""
+"""Reads the selected tables' definitions from the source's catalog, and reads again only those that have changed.
+
+It takes no lock on any of them. The caller holds one snapshot throughout, so that a table's file and its columns are
+never of different moments.
+"""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from psycopg import sql
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from headrace.capture.selection import Selection
+from headrace.capture.tables import Attachment, Entry, SourceColumn, SourceTable
+from headrace.module.catalog_watch import BUCKET_OIDS, Dependents, bucket_of
 from headrace.module.database import Database
-from headrace.rows import Column, Relation
-from headrace.spec.tables import TableName
-
-
-class SourceColumn(NamedTuple):
-    name: str
-    type_oid: int
-    type_modifier: int
-    type_name: str
-    not_null: bool
-    generated: str
-    """s for stored, v for virtual, or empty."""
-    number: int
-    version: int
-    backfill: str | None
-
-
-@dataclass
-class SourceTable:
-    oid: int
-    schema: str
-    relname: str
-    parent: int | None
-    kind: str
-    logged: bool
-    replica_identity: str
-    identity_columns: list[str]
-    primary_key: list[str]
-    file: int
-    written_by: int
-    attached_by: int
-    owner: str
-    owned: bool
-    readable: bool
-    hides_rows: bool
-    rows_estimated: int
-    columns: list[SourceColumn] = field(default_factory=list)
-    leaves: list["SourceTable"] = field(default_factory=list)
-
-    @property
-    def name(self) -> TableName:
-        return TableName(self.schema, self.relname)
-
-    @property
-    def rows(self) -> sql.Composable:
-        """The table in a FROM clause: with its partitions, but without tables that merely inherit from it."""
-        return sql.SQL("{}" if self.kind == "p" else "ONLY {}").format(sql.Identifier(*self.name))
-
-    def relation(self, sent: list[str]) -> Relation:
-        full = self.replica_identity == "f"
-        columns = tuple(
-            Column(it.name, it.type_oid, it.type_modifier, full or it.name in self.identity_columns)
-            for it in self.columns
-            if it.name in sent
-        )
-        return Relation(self.oid, self.name, full, columns)
-
+from headrace.module.types import FIRST_USER_OID, Types
 
 _KEY_COLUMNS = """
     ARRAY(SELECT a.attname::text FROM pg_index i
@@ -73,62 +22,141 @@ _KEY_COLUMNS = """
 """
 _IS_IDENTITY = """i.indisvalid AND i.indimmediate
     AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"""
+# ATTACH PARTITION rewrites the row of every column, so one that is as old as the table shows PARTITION OF.
 _TABLES = f"""
-    SELECT c.oid, n.nspname::text, c.relname::text, h.inhparent, c.relkind::text, c.relpersistence = 'p',
+    SELECT c.oid, n.nspname::text, c.relname::text, n.oid, h.inhparent, c.relkind::text, c.relpersistence = 'p',
            c.relreplident::text, {_KEY_COLUMNS.format(_IS_IDENTITY)}, {_KEY_COLUMNS.format("i.indisprimary")},
-           c.relfilenode, c.xmin::text::int8, coalesce(h.xmin::text::int8, 0),
+           c.relfilenode, c.xmin::text::int8, (SELECT xmin::text::int8 FROM pg_type WHERE oid = c.reltype), c.relnatts,
            pg_get_userbyid(c.relowner)::text, pg_has_role(c.relowner, 'USAGE'),
            has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
-           row_security_active(c.oid), greatest(c.reltuples, 0)::int8
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    LEFT JOIN pg_inherits h ON h.inhrelid = c.oid AND c.relispartition
+           row_security_active(c.oid), greatest(c.reltuples, 0)::int8,
+           (SELECT json_object_agg(name, made_by) FROM (
+                SELECT conname, xmin::text::int8 FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('c', 'f')
+                UNION ALL SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid), xmin::text::int8 FROM pg_index
+                          WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) made(name, made_by)),
+           (SELECT json_agg(json_build_array(prpubid::int8, oid::int8, prattrs::int2[], prqual IS NOT NULL))
+            FROM pg_publication_rel WHERE prrelid = c.oid),
+           (SELECT json_build_array(h.xmin::text::int8, h.cmin::text::int8,
+                       CASE WHEN first.xmin = h.xmin THEN first.cmin::text::int8 ELSE -1 END,
+                       EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0
+                               AND a.xmin = first.xmin AND a.cmin = first.cmin))
+            FROM pg_attribute first WHERE h.inhparent IS NOT NULL AND (first.attrelid, first.attnum) = (c.oid, -1))
+    FROM unnest(%s::int8[], %s::int8[]) wanted(low, high)
+    JOIN pg_class c ON c.oid BETWEEN low::oid AND high::oid JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_inherits h ON h.inhrelid = c.oid AND c.relispartition AND NOT h.inhdetachpending
     WHERE (c.relkind IN ('r', 'p') OR c.relispartition AND c.relkind = 'f')
       AND c.relpersistence <> 't' AND c.oid >= 16384
-    ORDER BY 2, 3
 """
 _COLUMNS = """
     SELECT a.attrelid, a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attnotnull,
-           a.attgenerated::text, a.attnum, a.xmin::text::int8, a.attmissingval::text
-    FROM pg_attribute a
-    WHERE a.attrelid = ANY (%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum
+           a.attgenerated::text, a.attnum, a.xmin::text::int8, a.attmissingval::text,
+           (SELECT hashtext(adbin::text) FROM pg_attrdef
+            WHERE a.attgenerated <> '' AND (adrelid, adnum) = (a.attrelid, a.attnum))
+    FROM unnest(%s::oid[]) wanted(oid) JOIN pg_attribute a ON a.attrelid = wanted.oid
+    WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum
 """
-_STAMP = """
-    SELECT count(*), sum(x::text::int8), sum(rights) FROM (
-        SELECT xmin, pg_has_role(relowner, 'USAGE')::int + has_table_privilege(oid, 'SELECT')::int
-                     + (relrowsecurity AND row_security_active(oid))::int
-        FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't'
-        UNION ALL SELECT xmin, 0 FROM pg_attribute WHERE attrelid = ANY (%s::oid[]) AND attnum > 0
-        UNION ALL SELECT xmin, 0 FROM pg_namespace WHERE nspname !~ '^pg_'
-        UNION ALL SELECT xmin, 0 FROM pg_index WHERE indrelid >= 16384 AND (indisprimary OR indisreplident)
-        UNION ALL SELECT xmin, 0 FROM pg_inherits
-        UNION ALL SELECT xmin, 0 FROM pg_publication
-        UNION ALL SELECT xmin, 0 FROM pg_publication_rel
-        UNION ALL SELECT xmin, 0 FROM pg_publication_namespace
-    ) AS written(x, rights)
+# A partitioned table keeps an added column's old value in its partitions only.
+_BACKFILLS = """
+    SELECT attrelid, attname::text, attmissingval::text
+    FROM unnest(%s::oid[]) wanted(oid) JOIN pg_attribute ON attrelid = wanted.oid WHERE atthasmissing
 """
+
+
+class Survey:
+    def __init__(self, selection: Selection) -> None:
+        self.selected: dict[int, SourceTable] = {}
+        """By oid. A partition of a selected table is one of its leaves, not a table of its own."""
+        self.every: dict[int, SourceTable] = {}
+        """Selected or not, and without their columns."""
+        self._selection = selection
+        self._in_bucket: dict[int, set[int]] = defaultdict(set)
+        self._children: dict[int | None, set[int]] = defaultdict(set)
+        self._type_users: Dependents[int] = Dependents()
+
+    @property
+    def tables(self) -> list[SourceTable]:
+        return sorted(self.selected.values(), key=lambda it: it.name)
+
+    def read(self, database: Database, buckets: set[int] | None = None) -> set[int]:
+        """Returns the oids of the tables that have changed, come or gone; of all of them if `buckets` is None."""
+        lows = [0] if buckets is None else [it * BUCKET_OIDS for it in buckets]
+        highs = [2**32 - 1] if buckets is None else [it + BUCKET_OIDS - 1 for it in lows]
+        rows = database.execute(_TABLES, [lows, highs], prepare=False).fetchall() if lows else []
+        found = {row[0]: _table(*row) for row in rows}
+        known = set(self.every) if buckets is None else {oid for it in buckets for oid in self._in_bucket[it]}
+        touched = self._families(known | self._type_users.of(buckets or ()))
+        altered = {oid for oid in known | found.keys() if buckets is None or self.every.get(oid) != found.get(oid)}
+        self._replace(known, found)
+        touched |= self._families(touched | found.keys())
+        before = {oid: self.selected.pop(oid, None) for oid in touched}
+        tops = (self.every[oid] for oid in touched if oid in self.every and self.every[oid].parent is None)
+        chosen = {table.oid: table for top in tops for table in self._select(top, [])}
+        if chosen:
+            self._read_columns(database, chosen)
+        self.selected |= chosen
+        return altered | {oid for oid in touched if before[oid] != chosen.get(oid)}
+
+    def _replace(self, known: set[int], found: dict[int, SourceTable]) -> None:
+        for oid in known:
+            self._children[self.every.pop(oid).parent].discard(oid)
+            self._in_bucket[bucket_of(oid)].discard(oid)
+        for oid, table in found.items():
+            self.every[oid] = table
+            self._children[table.parent].add(oid)
+            self._in_bucket[bucket_of(oid)].add(oid)
+
+    def _families(self, oids: set[int]) -> set[int]:
+        """With every table of the same partition trees."""
+        tops = set()
+        for oid in oids:
+            while oid in self.every and (parent := self.every[oid].parent):
+                oid = parent
+            tops.add(oid)
+        return {oid for top in tops for oid in self._tree(top)}
+
+    def _tree(self, oid: int) -> Iterator[int]:
+        yield oid
+        for child in self._children.get(oid, ()):
+            yield from self._tree(child)
+
+    def _select(self, table: SourceTable, above: list[SourceTable]) -> Iterator[SourceTable]:
+        if table.name in self._selection:
+            yield replace(table, ancestors=above, leaves=list(self._leaves(table, [])), columns=[], types={})
+        else:
+            for child in self._children.get(table.oid, ()):
+                yield from self._select(self.every[child], [*above, table])
+
+    def _leaves(self, table: SourceTable, between: list[SourceTable]) -> Iterator[SourceTable]:
+        for child in (self.every[oid] for oid in sorted(self._children.get(table.oid, ()))):
+            if child.kind == "p":
+                yield from self._leaves(child, [*between, child])
+            else:
+                yield replace(child, ancestors=between)
+
+    def _read_columns(self, database: Database, tables: dict[int, SourceTable]) -> None:
+        roots = {leaf.oid: table.oid for table in tables.values() for leaf in table.leaves}
+        filled = database.execute(_BACKFILLS, [list(roots)]).fetchall() if roots else []
+        backfills = {(roots[leaf], name): value for leaf, name, value in filled}
+        for oid, *fields in database.execute(_COLUMNS, [list(tables)], prepare=False):
+            column = SourceColumn(*fields)
+            tables[oid].columns.append(column._replace(backfill=backfills.get((oid, column.name), column.backfill)))
+        own = [
+            (table, it.type_oid) for table in tables.values() for it in table.columns if it.type_oid >= FIRST_USER_OID
+        ]
+        types = Types(database, (oid for _, oid in own))
+        for table, oid in own:
+            table.types[oid] = types.get(oid)
+            self._type_users.add(table.oid, (it.defined_by for it in table.types[oid].walk() if it.kind in "ec"))
 
 
 def read_tables(database: Database, selection: Selection) -> list[SourceTable]:
-    """The selected tables. A partition of a selected table is one of its leaves, not a table of its own."""
-    every = {row[0]: SourceTable(*row) for row in database.execute(_TABLES)}
-    children: dict[int | None, list[SourceTable]] = defaultdict(list)
-    for table in every.values():
-        children[table.parent].append(table)
-
-    def leaves(table: SourceTable) -> list[SourceTable]:
-        return [leaf for child in children[table.oid] for leaf in (leaves(child) if child.kind == "p" else [child])]
-
-    def select(parent: int | None) -> list[SourceTable]:
-        return [found for it in children[parent] for found in ([it] if it.name in selection else select(it.oid))]
-
-    selected = select(None)
-    for table in selected:
-        table.leaves = leaves(table)
-    for oid, *column in database.execute(_COLUMNS, [[table.oid for table in selected]]):
-        every[oid].columns.append(SourceColumn(*column))
-    return selected
+    survey = Survey(selection)
+    survey.read(database)
+    return survey.tables
 
 
-def catalog_stamp(database: Database, tables: list[SourceTable]) -> object:
-    """A cheap value that changes with any DDL that could matter."""
-    return database.execute(_STAMP, [[table.oid for table in tables]]).fetchone()
+def _table(*row: Any) -> SourceTable:
+    *plain, constraints, entries, attachment = row
+    listed = {it[0]: Entry(*it[1:]) for it in entries or ()}
+    fields: list[Any] = [*plain, constraints or {}, listed, attachment and Attachment(*attachment)]
+    return SourceTable(*fields)

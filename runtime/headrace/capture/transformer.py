@@ -6,15 +6,15 @@ While no table needs any of that, the source's messages pass through unparsed.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from headrace.capture.catalog import SourceCatalog
 from headrace.capture.failures import Failures, Place
 from headrace.capture.framer import kinds_of
-from headrace.capture.publisher import Publisher
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import FormulaFailed, MappingMismatch
 from headrace.policy.continuity import Commit, Replay
-from headrace.rows import UNCHANGED
+from headrace.rows import UNCHANGED, Relation
 from headrace.stream import pgoutput
-from headrace.stream.messages import LOST
+from headrace.stream.messages import LOST, PARTITION_WRITTEN
 from headrace.stream.pgoutput import BEGIN, COMMIT, DELETE, INSERT, RELATION, TRUNCATE, UPDATE
 
 _CHANGES = (INSERT, UPDATE, DELETE)
@@ -28,24 +28,31 @@ class Route(NamedTuple):
 
 class Transformer:
     def __init__(
-        self, publisher: Publisher, failures: Failures, replay: Replay, resurvey: Callable[[], object]
+        self, catalog: SourceCatalog, failures: Failures, replay: Replay, resurvey: Callable[[], object]
     ) -> None:
         self.commit = Commit.before(0)
         self.in_transaction = False
         self.vectors = 0
-        self._publisher = publisher
+        self.unknown_partition_at: int | None = None
+        """The last commit that wrote to a partition which the catalog did not have."""
+        self._catalog = catalog
+        self._publisher = catalog.publisher
         self._failures = failures
         self._replay = replay
         self._resurvey = resurvey
         self._routes: dict[bytes, Route] = {}
         self._unsent_relations: dict[bytes, bytes] = {}
+        self._described: list[Relation] = []
+        """The relations that the source has described since its last change."""
+        self._keyed_roots: dict[int, list[str]] = {}
         self._is_repeat = False
         self._seq = 0
 
     def process(self, messages: list[bytes], out: list[bytes]) -> None:
         """Appends to `out`, so that what came before a failure can still be sent."""
         kinds = kinds_of(messages)
-        if self._routes or self._unsent_relations or RELATION in kinds or self.commit.lsn < self._replay.reached:
+        is_replaying = self.commit.lsn < self._replay.reached
+        if self._routes or self._unsent_relations or self._described or RELATION in kinds or is_replaying:
             for message in messages:
                 self._process(message, out)
         elif messages:
@@ -68,7 +75,9 @@ class Transformer:
         elif kind == COMMIT:
             self.in_transaction = False
         elif kind == RELATION:
-            self._route(message)
+            self._described.append(pgoutput.decode_relation(message))
+        elif self._described and kind in (*_CHANGES, TRUNCATE):
+            self._route_described(message, out)
         if self._is_repeat:
             return
         if kind in (BEGIN, COMMIT):
@@ -81,8 +90,30 @@ class Transformer:
         elif kind == TRUNCATE:
             self._truncate(message, out)
 
-    def _route(self, message: bytes) -> None:
-        relation, key, publisher = pgoutput.decode_relation(message), message[1:5], self._publisher
+    def _route_described(self, message: bytes, out: list[bytes]) -> None:
+        """Before a change in a partition, the source describes first the table and then the partition."""
+        described, self._described = self._described, []
+        if message[0] != TRUNCATE and described[-1].oid != (root := int.from_bytes(message[1:5])):
+            self._note_partition(root, described.pop(), out)
+        for relation in described:
+            if relation.full_identity and (key := self._keyed_roots.get(relation.oid)):
+                columns = tuple(it._replace(identity=it.name in key) for it in relation.columns)
+                relation = relation._replace(full_identity=False, columns=columns)
+            self._route(relation)
+
+    def _note_partition(self, root: int, partition: Relation, out: list[bytes]) -> None:
+        table = self._catalog.published(root)
+        if not self._is_repeat:
+            out.append(bytes([PARTITION_WRITTEN]) + root.to_bytes(4) + partition.oid.to_bytes(4))
+            if not (table and any(it.oid == partition.oid for it in table.leaves)):
+                self.unknown_partition_at = self.commit.lsn
+        # Under FULL on the root alone, old rows hold the partition's key and no more, though the root claims them all.
+        key = [it.name for it in partition.columns if it.identity]
+        if key and not partition.full_identity and (table is None or set(key) == set(table.primary_key)):
+            self._keyed_roots[root] = key
+
+    def _route(self, relation: Relation) -> None:
+        key, publisher = relation.oid.to_bytes(4), self._publisher
         self._routes[key] = Route(None)
         names = (column.name for column in relation.columns)
         if relation.table not in publisher.selection or publisher.concealment.holds(
@@ -123,7 +154,7 @@ class Transformer:
             out.append(pgoutput.encode_truncate(kept))
 
     def _lose(self, key: bytes, out: list[bytes]) -> None:
-        if int.from_bytes(key) in self._publisher.oids:
+        if self._catalog.published(int.from_bytes(key)):
             out.append(bytes([LOST]) + key)
 
     def _map(self, message: bytes, bound: BoundMapping) -> bytes:

@@ -1,7 +1,7 @@
 """The client's side of a command to a module, over whichever connection reaches it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
@@ -19,7 +19,10 @@ class Line:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-def exchange(line: Line, module: str, name: str, request: bytes) -> Iterator[dict[str, Any]]:
+def exchange(
+    line: Line, module: str, name: str, request: bytes, while_waiting: Callable[[], None] | None = None
+) -> Iterator[dict[str, Any]]:
+    """`while_waiting` is called whenever the module sends nothing but a blank line, and may end the wait by raising."""
     try:
         with closing(line.connection) as connection:
             connection.request("POST", f"/{name}", request, {"Content-Type": "application/json", **line.headers})
@@ -30,6 +33,8 @@ def exchange(line: Line, module: str, name: str, request: bytes) -> Iterator[dic
                 pending = bytearray()
                 # Unlike readline, read1 tells an answer that was cut off from one that is complete.
                 while data := response.read1(1 << 16):
+                    if while_waiting and not (pending or data.strip()):
+                        while_waiting()
                     pending += data
                     if b"\n" in data:
                         *texts, pending = pending.split(b"\n")

@@ -43,10 +43,7 @@ class ClusterSite(Site):
         if name is None:
             names = [body["metadata"]["name"] for body in self._list(_GRAPHS)]
             name = choose_name(None, names, f"namespace {self._namespace}")
-        with translated(f"get ReplicationGraph {name} in namespace {self._namespace}"):
-            self._body: Any = self._objects.get_namespaced_custom_object(
-                *self._scope, _GRAPHS, name, _request_timeout=TIMEOUT
-            )
+        self._body = self._get(name)
         try:
             self.graph = ReplicationGraph.model_validate(self._body)
         except ValidationError as error:
@@ -66,6 +63,9 @@ class ClusterSite(Site):
             with translated(f"watch ReplicationGraph {self.name}"):
                 yield from map(_status, self._watch())
             time.sleep(1)
+
+    def live_status(self) -> GraphStatus:
+        return _status(self._get(self.name))
 
     def set_suspended(self, target: str | None, suspended: bool) -> None:
         with translated(f"patch ReplicationGraph {self.name}"):
@@ -135,6 +135,10 @@ class ClusterSite(Site):
         except ApiException as error:
             if error.status != HTTPStatus.GONE:
                 raise
+
+    def _get(self, name: str) -> Any:
+        with translated(f"get ReplicationGraph {name} in namespace {self._namespace}"):
+            return self._objects.get_namespaced_custom_object(*self._scope, _GRAPHS, name, _request_timeout=TIMEOUT)
 
     def _list(self, plural: str) -> list[dict[str, Any]]:
         with translated(f"list {plural} in namespace {self._namespace}"):

@@ -14,6 +14,7 @@ from headrace.cli.output import confirm, labelled, note, print_data, wants_data
 from headrace.cli.records import ERRORS, OPERATIONS, print_details, print_outcomes, print_records
 from headrace.cli.site import Site, applier
 from headrace.cli.text import counted
+from headrace.cli.waiting import await_answer, require_running
 from headrace.local.errors import InputError
 from headrace.spec.commands import Conflict, ConflictPage, Resolve, Resolved
 
@@ -81,7 +82,7 @@ def _paging(function: Decorated) -> Decorated:
 @graph_flags
 @output_flag()
 def command() -> None:
-    """The vectors that were skipped or caused an abort, as each target has recorded them."""
+    """The changes that were skipped or caused an abort, as each target has recorded them."""
 
 
 @command.command("list")
@@ -107,7 +108,7 @@ def show(**choice: Any) -> None:
 def repair(**choice: Any) -> None:
     """Bring the records' rows over as they are in the source now.
 
-    The rows travel through the stream, so nothing stale is written. For a table with no key, the stored vector is
+    The rows travel through the stream, so nothing stale is written. For a table with no key, the stored change is
     replayed once. It takes every open record unless filtered, and exits with 1 if one stays open.
     """
     _resolve("repair", "Overwrite the rows of {} with the source's?", **choice)
@@ -160,7 +161,10 @@ def _resolve(verb: str, question: str, words: tuple[str, ...], target: str | Non
     request, targets = Resolve(ids=ids, **choice), site.targets(target)
 
     def send(request: Resolve) -> dict[str, list[Resolved]]:
-        return {name: site.ask(applier(name), f"conflicts-{verb}", Resolved, request) for name in targets}
+        if verb != "repair" or request.dry_run or not targets:
+            return {name: site.ask(applier(name), f"conflicts-{verb}", Resolved, request) for name in targets}
+        require_running(site, targets)
+        return {it: await_answer(site, it, "conflicts-repair", Resolved, request, f"Repairing {it}") for it in targets}
 
     if not (yes or request.dry_run):
         planned = send(request.model_copy(update={"dry_run": True}))

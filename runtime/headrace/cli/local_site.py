@@ -61,10 +61,13 @@ class LocalSite(Site):
                 yield GraphStatus.model_validate_json(path.read_bytes())
             time.sleep(0.1)
 
-    def set_suspended(self, target: str | None, suspended: bool) -> None:
+    def live_status(self) -> GraphStatus:
         if not self._running:
             raise self._not_running()
-        generation = self.status().observed_generation
+        return self.status()
+
+    def set_suspended(self, target: str | None, suspended: bool) -> None:
+        generation = self.live_status().observed_generation
         with Overrides.edit(self._files.overrides) as overrides:
             overrides.suspend[target or WHOLE_GRAPH] = suspended
             if not suspended:

@@ -15,7 +15,7 @@ from headrace.cli.text import printable
 @target_flag
 @output_flag()
 def command(graph: str | None, target: str | None) -> None:
-    """Print the DDL for the tables and columns that a target lacks, after mapping.
+    """Print the SQL for the tables, columns, enum values and grants that a target lacks, after mapping.
 
     It changes nothing. Give --target when piping the output to psql.
     """

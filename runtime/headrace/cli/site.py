@@ -39,6 +39,10 @@ class Site(ABC):
         """The status now, and again at each change."""
 
     @abstractmethod
+    def live_status(self) -> GraphStatus:
+        """The status, read anew. It raises if the graph is not there to be asked anything."""
+
+    @abstractmethod
     def set_suspended(self, target: str | None, suspended: bool) -> None:
         """With `suspended` false this is a resume, which also ends an abort."""
 
@@ -59,16 +63,25 @@ class Site(ABC):
             raise InputError(f"{self.name} has no target {chosen!r}; choose among {', '.join(names)}")
         return names if chosen is None else [chosen]
 
-    def call(self, module: str, name: str, request: object = None) -> Iterator[dict[str, Any]]:
+    def call(
+        self, module: str, name: str, request: object = None, while_waiting: Callable[[], None] | None = None
+    ) -> Iterator[dict[str, Any]]:
         with self._reach(module, name) as line:
-            yield from exchange(line, module, name, to_json(request or {}))
+            yield from exchange(line, module, name, to_json(request or {}), while_waiting)
 
     def shapes(self) -> dict[str, object]:
         """The tables as they leave capture, in the form that an applier's `check` and `schema` take."""
         return {"shapes": list(self.call(CAPTURE, "describe"))}
 
-    def ask(self, module: str, name: str, answer: type[Answer], request: object = None) -> list[Answer]:
-        return [answer.model_validate(value) for value in self.call(module, name, request)]
+    def ask(
+        self,
+        module: str,
+        name: str,
+        answer: type[Answer],
+        request: object = None,
+        while_waiting: Callable[[], None] | None = None,
+    ) -> list[Answer]:
+        return [answer.model_validate(value) for value in self.call(module, name, request, while_waiting)]
 
 
 def poll(look: Callable[[], Found], seconds: float, interval: float = 0.02) -> Found:

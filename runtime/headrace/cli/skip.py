@@ -15,13 +15,13 @@ from headrace.spec.report import State
 @target_flag
 @yes_flag
 def command(graph: str | None, target: str | None, yes: bool) -> None:
-    """Record and skip the one vector on which a module aborted, then go on.
+    """Record and skip the one change on which a module aborted, then go on.
 
     It removes nothing, and so asks only at a terminal. `headrace conflicts repair` brings the row over later.
     """
     site = open_site(graph)
     modules = _aborted(site) if target is None else [applier(name) for name in site.targets(target)]
-    confirm(f"Skip the vector that stopped {', '.join(modules)}?", yes or not sys.stdin.isatty())
+    confirm(f"Skip the change that stopped {', '.join(modules)}?", yes or not sys.stdin.isatty())
     refusals = []
     for module in modules:
         try:

@@ -7,12 +7,17 @@ from rich.text import Text
 
 from headrace.cli.drawing import LOOKS, draw
 from headrace.cli.output import plain
-from headrace.spec.handler import ErrorType
+from headrace.policy.classify import MISSING_PRIVILEGE
+from headrace.policy.conditions import UNPROVED
+from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.report import CopyProgress, ErrorReport, State
 from headrace.spec.resources import ReplicationGraph
 from headrace.spec.status import EdgeStatus, GraphStatus, NodeStatus
 
 _BAR_WIDTH = 30
+_TABLE_OR_COLUMN_MISSING = ("42P01", "42703")
+_EVERY_CHANGE_FAILS = (*_TABLE_OR_COLUMN_MISSING, "42P16", "428C9")
+"""Also an unlogged table, and a generated column that the source does not send."""
 
 
 def summarize(graph: ReplicationGraph, status: GraphStatus, address: str) -> Group:
@@ -32,6 +37,8 @@ def _headline(graph: ReplicationGraph, status: GraphStatus) -> Text:
     ]
     if sync and sync.status == "False":
         words.append(Text("not in sync", "yellow"))
+    elif sync and sync.reason == UNPROVED:
+        words.append(Text("unproved", "yellow"))
     elif sync and sync.status == "True" and status.state is State.HEALTHY:
         words.append(Text("in sync", "green"))
     return Text("   ").join(words)
@@ -74,17 +81,28 @@ def _trouble(edge: EdgeStatus, error: ErrorReport, status: GraphStatus, address:
     aborted = any(node.name == module and node.state is State.ABORTED for node in status.nodes)
     if error.type in (ErrorType.CONSTRAINT, ErrorType.DML, ErrorType.TRANSFORMATION) and target and aborted:
         lines.append(_next(f"conflicts show {scope}", "see the row"))
-    if error.type == ErrorType.DML:
+    if lacks_something := _schema_can_help(error):
         lines.append(_next(f"schema {scope}", "what the target lacks"))
     if "headrace resync" in error.message:
         return [*lines, _next(f"resync {scope}", "copy it again")]
-    if not error.vector:
+    if not lacks_something and (error.type == ErrorType.DML or not error.vector):
         lines.append(_next(f"check {scope}", "find the cause"))
     if aborted:
         lines.append(_next(f"resume {scope}", "once it is mended"))
-    if aborted and error.vector:
+    if aborted and _skip_can_help(error):
         lines.append(_next(f"skip {scope}", "or go on without the row"))
     return lines
+
+
+def _schema_can_help(error: ErrorReport) -> bool:
+    """A missing enum value has the SQLSTATE of any text that a type cannot read, so only the message tells it."""
+    is_known_lack = error.sql_state in (*_TABLE_OR_COLUMN_MISSING, MISSING_PRIVILEGE)
+    return error.edge is Edge.APPLIER_TARGET and (is_known_lack or "`headrace schema`" in error.message)
+
+
+def _skip_can_help(error: ErrorReport) -> bool:
+    """The module leaves `skip` out of its message where the table's next change would fail alike."""
+    return bool(error.vector) and "`headrace skip`" in error.message and error.sql_state not in _EVERY_CHANGE_FAILS
 
 
 def _waiting(graph: ReplicationGraph, status: GraphStatus, address: str) -> Iterator[Text]:
@@ -102,13 +120,19 @@ def _waiting(graph: ReplicationGraph, status: GraphStatus, address: str) -> Iter
 
 def _differences(status: GraphStatus, address: str) -> Iterator[Text]:
     sync = status.condition("InSync")
-    if sync and sync.status == "False":
-        yield Text.assemble(("Not in sync: ", "yellow"), plain(sync.message))
-        if status.skipped:
-            yield _next(f"conflicts list {address}", "see what was skipped")
-            yield _next(f"conflicts repair {address}", "once the cause is mended")
-        elif status.state is State.HEALTHY:
-            yield _next(f"verify {address}", "see which rows differ")
+    if not sync or not (sync.status == "False" or sync.reason == UNPROVED):
+        return
+    is_healthy = status.state is State.HEALTHY
+    yield Text.assemble(("Unproved: " if sync.reason == UNPROVED else "Not in sync: ", "yellow"), plain(sync.message))
+    if lacks_something := "`headrace schema`" in sync.message or "Run: GRANT " in sync.message:
+        yield _next(f"schema {address}", "what the target lacks")
+    if status.skipped:
+        yield _next(f"conflicts list {address}", "see what was skipped")
+        yield _next(f"conflicts repair {address}", "once the cause is mended")
+    if sync.reason == UNPROVED or "`headrace verify" in sync.message:
+        yield _next(f"verify {address}", "compare the rows" if is_healthy else "compare the rows, once it runs")
+    elif is_healthy and not (status.skipped or lacks_something):
+        yield _next(f"verify {address}", "see which rows differ")
 
 
 def _next(arguments: str, purpose: str) -> Text:

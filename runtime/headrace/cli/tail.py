@@ -18,7 +18,7 @@ from headrace.policy.configs import CAPTURE
 @table_flag("Only this table, as it is named in the stream. May be repeated.")
 @output_flag()
 def command(graph: str | None, from_beginning: bool, follow: bool, limit: int | None, tables: list[str]) -> None:
-    """Print the change topic as JSON lines, one for each vector."""
+    """Print the change topic as JSON lines, one for each change."""
     request = {"fromBeginning": from_beginning or not follow, "follow": follow, "tables": tables, "limit": limit}
     with suppress(KeyboardInterrupt):
         for change in open_site(graph).call(CAPTURE, "tail", request):

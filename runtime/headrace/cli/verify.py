@@ -9,8 +9,10 @@ from rich.text import Text
 from headrace.cli.choice import graph_command, open_site, table_flag
 from headrace.cli.flags import output_flag, target_flag, yes_flag
 from headrace.cli.output import confirm, labelled, note, plain, print_data, print_table, say, wants_data
-from headrace.cli.site import applier
+from headrace.cli.site import Site
 from headrace.cli.text import counted, printable_json
+from headrace.cli.waiting import await_answer, require_running
+from headrace.local.errors import CommandError
 from headrace.spec.commands import Verified, Verify
 
 SHOWN_DIFFERENCES = 20
@@ -26,15 +28,16 @@ Results = Mapping[str, list[Verified]]
 def command(graph: str | None, tables: list[str], target: str | None, repair: bool, yes: bool) -> None:
     """Compare source and targets through the mappings, while writes go on.
 
-    A difference is explained if an open conflict record names its row. Exits with 1 if any difference remains, or if
-    a table could not be compared.
+    A difference is explained if an open conflict record names its row. Exits with 1 if any difference remains, if a
+    table could not be compared, or if capture or the target's applier is stopped.
     """
     as_data, site = wants_data(), open_site(graph)
     targets = site.targets(target)
     if repair:
         confirm(f"Replace and remove the rows that differ on {', '.join(targets)}?", yes)
     request = Verify(tables=tables, repair=repair)
-    results = {name: site.ask(applier(name), "verify", Verified, request) for name in targets}
+    require_running(site, targets)
+    results = {name: compare(site, name, request) for name in targets}
     if as_data:
         print_data([labelled(table, target=name) for name in results for table in results[name]])
     else:
@@ -45,8 +48,16 @@ def command(graph: str | None, tables: list[str], target: str | None, repair: bo
     sys.exit(0 if all_equal(results) else 1)
 
 
+def compare(site: Site, target: str, request: Verify) -> list[Verified]:
+    tables = await_answer(site, target, "verify", Verified, request, f"Comparing {target} with the source")
+    if not tables:
+        raise CommandError(f"nothing was compared, as {target} has no table yet; see `headrace status {site.address}`")
+    return tables
+
+
 def all_equal(results: Results) -> bool:
-    return all(table.repaired or not (table.differences or table.message) for v in results.values() for table in v)
+    tables = (table for found in results.values() for table in found)
+    return not any(table.message or (table.differences and not table.repaired) for table in tables)
 
 
 def print_results(results: Results) -> None:
@@ -68,8 +79,14 @@ def print_results(results: Results) -> None:
 
 
 def _verdict(table: Verified) -> Text:
-    if table.repaired:
-        return plain("repaired", "green")
-    if table.differences:
-        return plain(f"differs: {table.message}" if table.message else "differs", "red")
-    return plain(f"not compared: {table.message}", "yellow") if table.message else plain("equal", "green")
+    unchecked = " ".join(table.unchecked)
+    remarks = f"{table.message} {unchecked}".strip()
+    if table.differences and not table.repaired:
+        word, colour = "differs", "red"
+    elif table.message:
+        word, colour = "not proved" if table.rows or unchecked else "not compared", "yellow"
+    elif unchecked:
+        word, colour = "repaired where checked" if table.repaired else "partly checked", "yellow"
+    else:
+        word, colour = "repaired" if table.repaired else "equal", "green"
+    return plain(f"{word}: {remarks}" if remarks else word, colour)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import cast
 
 from headrace.mapping.errors import FormulaFailed, MappingMismatch
 from headrace.mapping.formula.compiler import Formula, compile_formula, result_type
 from headrace.mapping.names import spell_all
 from headrace.mapping.rules import ColumnRule, TableRule
-from headrace.rows import NULL, UNCHANGED, Column, Relation, Row
+from headrace.rows import FOLLOWS_KEY, FORMULA_TYPE, NULL, UNCHANGED, Column, Relation, Row
 from headrace.spec.tables import TableName
 
 _Step = int | Formula | None
@@ -26,7 +27,7 @@ class BoundMapping:
     """The incoming columns that are dropped or rewritten, unlisted ones included."""
     map_row: Callable[[Row], Row]
     map_old: Callable[[Row], Row]
-    """For an old tuple: only the identity outputs are computed, and the others are NULL."""
+    """For an old tuple: only the identity and what follows from it are computed, and the others are NULL."""
 
     def __init__(self, source: Relation, destination: TableName, rule: TableRule) -> None:
         incoming = {column.name: column for column in source.columns}
@@ -51,13 +52,15 @@ class BoundMapping:
         self.computed = frozenset(outputs.keys() - self._origins.keys())
         self.concealed = frozenset(incoming.keys() - self._origins.values())
         self.map_row = _row_builder(self._steps) if self.changes_rows else list
-        self.map_old = _row_builder(
-            [step if column.identity else None for step, column in zip(self._steps, columns, strict=True)]
-        )
+        self.map_old = _row_builder(list(map(_old_step, self._steps, columns)))
 
     def origin(self, output_name: str) -> str | None:
         """The incoming column whose values the output holds as they are."""
         return self._origins.get(output_name)
+
+    def inputs(self, output_name: str) -> list[str]:
+        """The incoming columns that the output depends on."""
+        return sorted(self._outputs[output_name].inputs)
 
     def result_types(self) -> dict[str, str]:
         """PostgreSQL types for the outputs of formulas."""
@@ -102,7 +105,17 @@ def _column(name: str, rule: ColumnRule, incoming: dict[str, Column], full_ident
     if own and not rule.formula:
         return own._replace(name=name)
     from_identity = bool(rule.inputs) and all(incoming[each].identity for each in rule.inputs)
-    return Column(name, 0, -1, from_identity and (full_identity or (own is not None and own.identity)))
+    if from_identity and (full_identity or (own is not None and own.identity)):
+        return Column(name, FORMULA_TYPE, -1, True)
+    follows_key = all(incoming[each].identity or incoming[each].follows_key for each in rule.inputs)
+    return Column(name, FORMULA_TYPE, FOLLOWS_KEY if follows_key else -1, False)
+
+
+def _old_step(step: int | Formula, column: Column) -> _Step:
+    if column.identity or (column.follows_key and isinstance(step, int)):
+        return step
+    # A target may not need it to find the row, so its failure is none of the change's.
+    return partial(_attempt, step) if column.follows_key and callable(step) else None
 
 
 def _check_identity(source: Relation, identity_rules: list[ColumnRule]) -> None:

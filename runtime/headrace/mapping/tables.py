@@ -28,6 +28,7 @@ class Mappings:
         rules = {TablePattern.parse(spec.table): TableRule.of(spec, read_once) for spec in specs}
         self._by_table = {pattern.exact: rule for pattern, rule in rules.items() if pattern.exact}
         self._by_schema = {pattern.schema[0]: rule for pattern, rule in rules.items() if not pattern.exact}
+        self.is_empty = not specs
         self.named_tables = frozenset(self._by_table)
         self.concealed_columns = frozenset(
             column.name for rule in rules.values() for column in rule.columns if column.name and column.conceals

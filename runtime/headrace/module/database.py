@@ -15,9 +15,11 @@ from headrace.policy.classify import classify_session_error
 from headrace.policy.errors import HeadraceError, NotReady, Unreachable
 from headrace.spec.connections import Connection
 from headrace.spec.handler import Edge
+from headrace.spec.tables import TableName
 
 Database = WatchedConnection
 
+_MOST_TABLES_NAMED = 3
 _PINNED = {
     "DateStyle": "ISO, YMD",
     "IntervalStyle": "postgres",
@@ -64,22 +66,25 @@ class Server:
     @contextmanager
     def connect(self, *, replication: bool = False) -> Iterator[Database]:
         """A connection in autocommit. Driver errors leave the block as Headrace's own."""
-        try:
-            with closing(self._open(replication)) as database, watch(database, self._dial):
-                self._prepare(database)
-                yield database
-        except psycopg.Error as error:
-            raise self.translate(error) from error
+        with closing(self._open(replication)) as database:
+            try:
+                with watch(database, self._dial):
+                    self._prepare(database)
+                    yield database
+            except psycopg.Error as error:
+                raise self._translate(error, _place(error, database)) from error
 
-    def translate(self, error: psycopg.Error) -> HeadraceError:
+    def _translate(self, error: psycopg.Error, place: str) -> HeadraceError:
         state = error.sqlstate or ("08006" if isinstance(error, psycopg.OperationalError) else "XX000")
-        return classify_session_error(self._edge, state, type(error).__name__, error.diag.message_primary or "")
+        return classify_session_error(self._edge, state, type(error).__name__, error.diag.message_primary or "", place)
 
     def _open(self, replication: bool) -> Database:
         try:
             return self._dial(replication)
         except psycopg.OperationalError as error:
             raise self._refusal(error) from error
+        except psycopg.Error as error:
+            raise self._translate(error, "") from error
 
     def _dial(self, replication: bool = False) -> Database:
         with ExitStack() as files:
@@ -159,6 +164,16 @@ class Server:
         )
         pairs = (sql.SQL("({}, {})").format(name, value) for name, value in self._settings.items())
         database.execute(pin.format(sql.SQL(", ").join(pairs)))
+
+
+def _place(error: psycopg.Error, database: Database) -> str:
+    """The table and the column that the error is about, as far as they are known."""
+    diag, tables = error.diag, sorted(map(str, database.working_on))
+    if diag.schema_name and diag.table_name:
+        tables = [str(TableName(diag.schema_name, diag.table_name))]
+    more = f" or one of {len(tables) - _MOST_TABLES_NAMED} more" if len(tables) > _MOST_TABLES_NAMED else ""
+    column = f", column {diag.column_name}" if diag.column_name else ""
+    return " or ".join(tables[:_MOST_TABLES_NAMED]) + more + column if tables else ""
 
 
 def one(database: Database, query: Any, parameters: Any = None) -> Any:

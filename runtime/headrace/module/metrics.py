@@ -9,7 +9,7 @@ from http.server import ThreadingHTTPServer
 from prometheus_client import REGISTRY, Metric, MetricsHandler
 from prometheus_client.registry import Collector
 
-from headrace.module.reporter import Reporter
+from headrace.module.reporter import BULK, DIGEST, ROW_BY_ROW, Reporter
 from headrace.spec.report import State
 
 
@@ -24,12 +24,13 @@ class ModuleCollector(Collector):
         for name, kind, meaning, value in (
             ("retry_attempt", "gauge", "The number of the current attempt.", report.attempt),
             ("lag_seconds", "gauge", "The age of the oldest change not yet passed on.", reporter.lag_seconds),
-            ("skipped_vectors", "gauge", "Skipped vectors not yet repaired or discarded.", figures.skipped),
+            ("skipped_vectors", "gauge", "Skipped changes not yet repaired or discarded.", figures.skipped),
             ("retained_wal_bytes", "gauge", "WAL that the slot holds.", figures.retained_wal_bytes),
             ("max_retained_wal_bytes", "gauge", "The most WAL that a stopped capture keeps.", self._max_retained_wal),
             ("retention_used_percent", "gauge", "Nearness to the topic's retention.", figures.retention_used_percent),
             ("tables_out_of_sync", "gauge", "Tables known to differ.", reporter.tables_out_of_sync),
-            ("vectors", "counter", "Vectors passed on.", reporter.vectors),
+            ("tables_unproved", "gauge", "Tables that may differ until they are verified.", reporter.tables_unproved),
+            ("vectors", "counter", "Changes passed on.", reporter.vectors),
             ("absent_updates", "counter", "Updates of a row that the target lacked.", figures.absent_updates),
             ("absent_deletes", "counter", "Deletes of a row that the target lacked.", figures.absent_deletes),
         ):
@@ -37,6 +38,12 @@ class ModuleCollector(Collector):
                 yield self._metric(name, kind, meaning, [({}, value)])
         states = [({"state": state.value}, float(state == report.state)) for state in State if state != State.RED]
         yield self._metric("module_state", "gauge", "1 for the module's state.", states)
+        for name, meaning, counts, paths in (
+            ("applied_changes", "Changes and copied rows committed.", reporter.applied, (BULK, ROW_BY_ROW)),
+            ("verified_rows", "Rows that `verify` compared.", reporter.verified, (DIGEST, ROW_BY_ROW)),
+        ):
+            if self._labels["module"] != "capture":
+                yield self._metric(name, "counter", meaning, [({"path": it}, float(counts[it])) for it in paths])
         fired = [({"handler": name}, float(count)) for name, count in dict(reporter.fired).items()]
         yield self._metric("handler_fired", "counter", "Errors that each handler took.", fired)
 

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import structlog
 
@@ -12,7 +12,10 @@ from headrace.spec.report import CopyProgress, ErrorReport, Figures, ModuleState
 
 log = structlog.get_logger()
 
-_MOST_TABLES_NAMED = 40
+BULK, ROW_BY_ROW, DIGEST = "bulk", "row_by_row", "digest"
+
+_MOST_SENTENCES = 40
+_MOST_NAMES = 5
 _READ_BACK_SECONDS = 30
 _WAL_STEP = 16 * 2**20
 
@@ -24,13 +27,21 @@ class Reporter:
         self._store = store
         self.state = _load(store)
         earlier = self.state.report
-        self.state.report = Report(instance=instance, config_hash=config_hash, out_of_sync=earlier.out_of_sync)
+        self.state.report = Report(
+            instance=instance, config_hash=config_hash, out_of_sync=earlier.out_of_sync, unproved=earlier.unproved
+        )
         self.fired = Counter(earlier.fired)
         self.figures = Figures(skipped=earlier.figures.skipped)
         self.vectors = 0
-        self.tables_out_of_sync = 0
+        self.applied: Counter[str] = Counter()
+        self.verified: Counter[str] = Counter()
+        """Changes applied, and rows verified, by the path that they took."""
+        self.tables_out_of_sync = self.tables_unproved = 0
         self.behind_since: float | None = None
         """When the oldest change not yet passed on was committed; None if there is none."""
+        self.waiting_since: float | None = None
+        """When a table began to wait for its copy, and so to fall behind."""
+        self.is_lag_known = False
         self.is_published = False
         self._saved = ""
         self._read_back_at = time.monotonic()
@@ -49,22 +60,25 @@ class Reporter:
             self.state.report = report.model_copy(update={"state": state, "error": error, "attempt": attempt})
             self._changed.set()
 
-    def set_out_of_sync(self, sentences: Sequence[str]) -> None:
-        self.tables_out_of_sync = len(sentences)
-        shown = list(sentences[:_MOST_TABLES_NAMED])
-        if len(sentences) > len(shown):
-            shown.append(f"{len(sentences) - len(shown)} more tables differ.")
-        if shown != self.state.report.out_of_sync:
-            self.state.report.out_of_sync = shown
+    def set_out_of_sync(self, differing: Mapping[str, str], unproved: Mapping[str, str] | None = None) -> None:
+        """Each is a sentence by table."""
+        self.tables_out_of_sync, self.tables_unproved = len(differing), len(unproved or {})
+        report, shown = self.state.report, (_summarize(differing), _summarize(unproved or {}))
+        if shown != (report.out_of_sync, report.unproved):
+            report.out_of_sync, report.unproved = shown
             self._changed.set()
 
     def set_copy_progress(self, progress: CopyProgress | None) -> None:
         self.figures.copy_progress = progress
 
+    def set_lag(self, behind_since: float | None) -> None:
+        self.behind_since, self.is_lag_known = behind_since, True
+
     @property
-    def lag_seconds(self) -> float:
-        since = self.behind_since
-        return max(0.0, time.time() - since) if since else 0.0
+    def lag_seconds(self) -> float | None:
+        """None while the module cannot tell whether anything waits."""
+        since = min(filter(None, (self.behind_since, self.waiting_since)), default=None)
+        return max(0.0, time.time() - since) if since else 0 if self.is_lag_known else None
 
     def save(self) -> bool:
         """Writes the state now, and says whether that worked."""
@@ -83,8 +97,8 @@ class Reporter:
             self.figures.vectors_per_second = round((self.vectors - counted) / (now - then))
             self._sampled = (now, self.vectors)
         # An idle source still writes a little WAL, which must not make an idle graph write status.
-        wal = self.figures.retained_wal_bytes
-        steady = {"lag_seconds": int(self.lag_seconds), "retained_wal_bytes": wal and wal // _WAL_STEP * _WAL_STEP}
+        wal, lag = self.figures.retained_wal_bytes, self.lag_seconds
+        steady = {"lag_seconds": lag and int(lag), "retained_wal_bytes": wal and wal // _WAL_STEP * _WAL_STEP}
         self.state.report.figures = self.figures.model_copy(update=steady)
         self.state.report.fired = dict(self.fired)
 
@@ -103,6 +117,20 @@ class Reporter:
         else:
             self._saved, self.is_published = text, True
         return self.is_published
+
+
+def _summarize(sentences: Mapping[str, str]) -> list[str]:
+    """Tables with the same trouble share one sentence."""
+    alike = defaultdict(list)
+    for name, sentence in sentences.items():
+        alike[sentence.partition(" Run: ")[0].replace(name, "")].append(name)
+    shown = []
+    for first, *others in list(alike.values())[:_MOST_SENTENCES]:
+        more = f" and {len(others) - _MOST_NAMES:,} more" if len(others) > _MOST_NAMES else ""
+        shown.append(sentences[first] + f" The same goes for {', '.join(others[:_MOST_NAMES])}{more}." * bool(others))
+    if unnamed := sum(map(len, list(alike.values())[_MOST_SENTENCES:])):
+        shown.append(f"{unnamed:,} more tables are not listed.")
+    return shown
 
 
 def _load(store: Store) -> ModuleState:

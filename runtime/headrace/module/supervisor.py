@@ -25,6 +25,7 @@ log = structlog.get_logger()
 
 _RECHECK_SECONDS = 3
 _QUIET_CONTENTIONS = 1
+_LONGEST_LOCK_WAIT_SECONDS = 15
 
 
 class Interrupted(Exception):
@@ -44,6 +45,7 @@ class Supervisor:
         self._settings = settings
         self._attempt = 0
         self._contentions = 0
+        self._began = 0.0
         self._turn = threading.Lock()
         self._commands = threading.Lock()
         self._wake = threading.Event()
@@ -65,6 +67,7 @@ class Supervisor:
                 try:
                     with self._turn:
                         self._wake.clear()
+                        self._began = time.monotonic()
                         session()
                 except Superseded as error:
                     log.warning(error.message, reason=error.reason)
@@ -80,6 +83,13 @@ class Supervisor:
         self.lifted = None
         self.reporter.set_copy_progress(copy)
         self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
+
+    def copying(self, is_for_command: bool, copy: CopyProgress) -> None:
+        """For a copy that has yet to commit. It may meet the same lock again, so a wait for one stays in view."""
+        self.reporter.set_copy_progress(copy)
+        if self._contentions <= _QUIET_CONTENTIONS or time.monotonic() - self._began > _LONGEST_LOCK_WAIT_SECONDS:
+            self._attempt = 0
+            self.reporter.set_state(State.HEALTHY if is_for_command else State.COPYING)
 
     def check_interrupt(self) -> None:
         if self._wake.is_set():
@@ -102,12 +112,12 @@ class Supervisor:
 
     @contextmanager
     def skipping(self) -> Iterator[ErrorReport]:
-        """Gives the abort's error, and lifts the abort once the block has noted its vector."""
+        """Gives the abort's error, and lifts the abort once the block has noted its change."""
         abort = self.reporter.state.abort
         if not abort:
             raise NothingToSkip("The module has not aborted, so there is nothing to skip.")
         if not abort.error.vector or abort.error.type is None:
-            raise NothingToSkip(f"The abort is not about one vector, so it cannot be skipped: {abort.error.message}")
+            raise NothingToSkip(f"The abort is not about one change, so it cannot be skipped: {abort.error.message}")
         with self.between_sessions():
             yield abort.error
             self.lift_abort()
@@ -129,7 +139,7 @@ class Supervisor:
     def _show_stop(self) -> bool:
         abort = self.reporter.state.abort
         if abort:
-            self.reporter.behind_since = abort.behind_since
+            self.reporter.behind_since = self.reporter.behind_since or abort.behind_since
             self.reporter.set_state(State.ABORTED, abort.error, self._attempt)
         elif self._config.suspended:
             self.reporter.set_state(State.SUSPENDED)
@@ -138,6 +148,7 @@ class Supervisor:
     def _after_failure(self, error: HeadraceError) -> float:
         """Reports the error, and returns the seconds until the next session."""
         self.reporter.set_copy_progress(None)
+        self.reporter.is_lag_known = False
         if isinstance(error, NotReady):
             if self.reporter.state.report.error != error.report():
                 log.error(error.message, reason=error.reason)
@@ -159,8 +170,8 @@ class Supervisor:
                 log.warning(error.message, reason=error.reason, handler=handler.name, attempt=self._attempt)
                 self.reporter.set_state(State.RETRYING, error.report(), self._attempt)
                 return interval
-            spent = f" Gave up after {self._attempt} attempts." if self._attempt else ""
-            error.message += f"{spent} Then run `headrace resume`."
+            spent = f" Headrace gave up after {self._attempt} attempts." if self._attempt else ""
+            error.message += f"{spent} Once the cause is mended, run `headrace resume`."
         self._abort(error)
         return 0
 

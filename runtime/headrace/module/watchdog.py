@@ -9,7 +9,7 @@ import select
 import socket
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -24,6 +24,8 @@ _IS_WORKING = "SELECT FROM pg_catalog.pg_stat_get_activity(%s) WHERE wait_event_
 
 class WatchedConnection(psycopg.Connection[tuple[Any, ...]]):
     is_waiting = False
+    working_on: Collection[object] = ()
+    """The tables in hand, for the message of an error that names none."""
     turns = 0
     """Rises whenever a wait gets somewhere."""
 

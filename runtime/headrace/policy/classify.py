@@ -17,7 +17,7 @@ _UNREACHABLE = {
     "58": ("StorageFailed", "the server cannot read or write its files; see its log"),
 }
 DATA_CLASSES = ("0A", "21", "22", "23", "27", "2F", "38", "39", "42", "44", "54", "P0")
-"""The SQLSTATE classes that a vector itself can cause."""
+"""The SQLSTATE classes that a change itself can cause."""
 
 
 def is_data_error(sql_state: str | None) -> bool:
@@ -37,11 +37,14 @@ def error_code(type: ErrorType, subtype: Subtype | None) -> str:
     return (subtype or type)[0]
 
 
-def classify_session_error(edge: Edge, sql_state: str, name: str, server_message: str) -> HeadraceError:
-    """An error that is not pinned on a vector. The server's words are used only where they cannot quote a value."""
+def classify_session_error(
+    edge: Edge, sql_state: str, name: str, server_message: str, place: str = ""
+) -> HeadraceError:
+    """An error that is not pinned on a change. The server's words are used only where they cannot quote a value."""
     side = "source" if edge == Edge.SOURCE_CAPTURE else "target"
+    at = f" at {place}" if place else ""
     if sql_state.startswith(_CONTENTION):
-        message = f"Waiting for another session on the {side} ({name}); pg_stat_activity shows which."
+        message = f"Waiting for another session on the {side}{at} ({name}); pg_stat_activity shows which."
         return Contention(edge, "Blocked", message, sql_state=sql_state)
     for prefix, (reason, words) in _UNREACHABLE.items():
         if sql_state.startswith(prefix) and sql_state != "25P02":
@@ -53,9 +56,7 @@ def classify_session_error(edge: Edge, sql_state: str, name: str, server_message
         )
         return HeadraceError(edge, ROW_TOO_LARGE, message, sql_state=sql_state)
     if sql_state == MISSING_PRIVILEGE:
-        message = (
-            f"The {side} says: {server_message}. Grant what sql/grants_{side}.sql lists, then run `headrace resume`."
-        )
+        message = f"The {side} says: {server_message}. `headrace check` prints the grants; then run `headrace resume`."
         return HeadraceError(edge, "PrivilegeMissing", message, sql_state=sql_state)
-    message = f"The {side} failed with {name} ({sql_state}). See its log, mend the cause and run `headrace resume`."
+    message = f"The {side} failed{at} with {name} ({sql_state}). See its log, mend the cause and run `headrace resume`."
     return HeadraceError(edge, "UnexpectedError", message, sql_state=sql_state)

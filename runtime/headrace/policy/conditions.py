@@ -1,15 +1,25 @@
 """Conditions, by Flux's rules: Ready is always there; Reconciling and Stalled only while true, and never together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from headrace.policy.topology import Module
+from headrace.spec.handler import ErrorType
 from headrace.spec.report import State
 from headrace.spec.status import Condition, EdgeStatus, NodeStatus, Status
 
+UNPROVED = "Unproved"
+"""The reason why InSync is unknown while a table may differ, until it is verified."""
+
 _MAX_MESSAGE = 4000
 _ON_THE_WAY = {State.RETRYING: "is retrying", State.PENDING: "is starting", State.COPYING: "is copying"}
+_STREAMING = {
+    "True": "Streaming to every target",
+    "False": "Running, but not in sync; run headrace status",
+    "Unknown": "Running, but some tables are unproved; run headrace verify",
+}
+"""By the status of InSync. Ready is about the modules, but its message is the one that `kubectl get` shows."""
 
 
 class Verdict(NamedTuple):
@@ -55,7 +65,7 @@ def readiness(modules: Sequence[Module]) -> tuple[State, list[Verdict]]:
     if paused := [module.name for module in modules if module.state is State.SUSPENDED]:
         message = f"Suspended: {', '.join(paused)}; run headrace resume to go on"
         return State.SUSPENDED, [Verdict("Ready", "False", "Suspended", message)]
-    return State.HEALTHY, [Verdict("Ready", "True", "Streaming", "Streaming to every target")]
+    return State.HEALTHY, [Verdict("Ready", "True", "Streaming", _STREAMING[in_sync(modules).status])]
 
 
 def health(type_: str, parts: Sequence[NodeStatus | EdgeStatus]) -> Verdict:
@@ -68,18 +78,37 @@ def health(type_: str, parts: Sequence[NodeStatus | EdgeStatus]) -> Verdict:
 
 
 def in_sync(modules: Sequence[Module]) -> Verdict:
-    tables = [f"{module.name}: {sentence}" for module in modules for sentence in module.report.out_of_sync]
-    skipped = [
-        f"{module.name}: vectors were skipped; run headrace conflicts list, then repair or discard them"
-        for module in modules
-        if module.report.figures.skipped
-    ]
-    if tables or skipped:
-        return Verdict("InSync", "False", "SkippedVectors" if skipped else "TablesDiffer", "; ".join(skipped + tables))
-    for state in (State.PENDING, State.COPYING):
+    """True only while every module runs and so watches its side, and none has a doubt."""
+    skipping = [module.name for module in modules if module.report.figures.skipped]
+    advice = "Changes were skipped; run `headrace conflicts list`, then repair or discard them."
+    skipped = [f"{', '.join(skipping)}: {advice}"] if skipping else []
+    differing = _by_module(modules, lambda it: it.report.out_of_sync)
+    unproved = _by_module(modules, lambda it: it.report.unproved)
+    stopped = _by_module(modules, _lacking)
+    for reason, news in (("SkippedVectors", skipped), ("TablesDiffer", differing), ("Aborted", stopped)):
+        if news:
+            return Verdict("InSync", "False", reason, " ".join(skipped + differing + stopped + unproved))
+    if unproved:
+        return Verdict("InSync", "Unknown", UNPROVED, " ".join(unproved))
+    for state in (State.ABORTED, State.PENDING, State.COPYING, State.RETRYING, State.SUSPENDED):
         if busy := [module.name for module in modules if module.state is state]:
             return Verdict("InSync", "Unknown", state, f"Waiting for {', '.join(busy)}")
-    return Verdict("InSync", "True", "InSync", "No target is known to differ")
+    return Verdict("InSync", "True", "InSync", "Every table has followed the source since it was copied or verified")
+
+
+def _lacking(module: Module) -> list[str]:
+    error = module.error if module.state is State.ABORTED else None
+    if error and error.type not in (None, ErrorType.CONNECTION):
+        return [f"It has aborted on a change that {error.table or 'a table'} therefore lacks."]
+    return []
+
+
+def _by_module(modules: Sequence[Module], sentences: Callable[[Module], list[str]]) -> list[str]:
+    """Targets with the same trouble share one telling of it."""
+    names: dict[str, list[str]] = {}
+    for module in modules:
+        names.setdefault(" ".join(sentences(module)), []).append(module.name)
+    return [f"{', '.join(who)}: {text}" for text, who in names.items() if text]
 
 
 def _news(modules: Sequence[Module], doing: str) -> str:
@@ -88,4 +117,5 @@ def _news(modules: Sequence[Module], doing: str) -> str:
     for module in modules:
         names.setdefault(module.error.message if module.error else module.problem, []).append(module.name)
     silent = [f"{name} {doing}" for name in names.pop(None, ())]
-    return "; ".join([f"{', '.join(who)}: {trouble}" for trouble, who in names.items()] + silent)
+    told = [f"{', '.join(who)}: {trouble}" for trouble, who in names.items()] + silent
+    return "".join(it + (" " if it.endswith((".", ";")) else "; ") for it in told[:-1]) + told[-1]

@@ -59,11 +59,11 @@ class Ruling(NamedTuple):
     action: Action
     handler: str | None
     exhausted: bool = False
-    """The handler would have skipped the vector, but has reached its continueMax."""
+    """The handler would have skipped the change, but has reached its continueMax."""
 
 
 class Judge:
-    """Rules on failed vectors, counting the skips of each handler.
+    """Rules on failed changes, counting the skips of each handler.
 
     A count is stored under a key that a resume, or an edit of the handler, changes.
     """
@@ -88,7 +88,8 @@ class Judge:
         return {self._keys[name]: count for name, count in skips.items() if name in self._keys}
 
 
-def advice(ruling: Ruling) -> str:
+def advice(ruling: Ruling, may_skip: bool = True) -> str:
     """The closing words of an abort's message."""
     limit = f"Handler {ruling.handler} has reached its continueMax. " if ruling.exhausted else ""
-    return f"{limit}Mend the cause and run `headrace resume`, or pass over this vector with `headrace skip`."
+    skipping = ", or pass over this change with `headrace skip`" if may_skip else ""
+    return f"{limit}Mend the cause and run `headrace resume`{skipping}."

@@ -39,7 +39,8 @@ class Module:
         current = report.config_hash == config_hash and (seen.alive or report.state is State.ABORTED)
         if not current:
             # A target known to differ stays so until a running module says otherwise.
-            report = Report(out_of_sync=report.out_of_sync, figures=Figures(skipped=report.figures.skipped))
+            figures = Figures(skipped=report.figures.skipped)
+            report = Report(out_of_sync=report.out_of_sync, unproved=report.unproved, figures=figures)
         if report.figures.skipped is None and report.state not in (State.HEALTHY, State.COPYING):
             figures = report.figures.model_copy(update={"skipped": skipped_before})
             report = report.model_copy(update={"figures": figures})
@@ -105,7 +106,7 @@ def _lag(capture: Module, applier: Module) -> int | None:
     """The age of the oldest change that the target lacks, wherever that change is held up."""
     own, upstream = applier.report.figures.lag_seconds, capture.report.figures.lag_seconds
     if own is None:
-        return None
+        return upstream or None
     if upstream is None and capture.state is not State.HEALTHY:
         # An applier that has drained the topic says nothing about what a silent capture holds.
         return own or None

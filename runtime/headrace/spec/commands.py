@@ -110,7 +110,9 @@ class Verified(Model):
     """The first thousand differences."""
     repaired: bool = False
     message: str = ""
-    """Why the table could not be compared, if so."""
+    """Why the table could not be compared, or is not proved equal, if so."""
+    unchecked: list[str] = Field(default_factory=list)
+    """A sentence on each thing that the comparison did not cover."""
 
 
 def problem(reason: str, message: str, cure: str = "") -> Finding:

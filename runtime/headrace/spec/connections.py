@@ -129,7 +129,7 @@ class Queue(Spec):
     topic: ChangeTopic = Field(default_factory=ChangeTopic)
     """The topic that carries the changes."""
     error_topic: NamedTopic | None = None
-    """Receives every vector that was skipped or caused an abort; <topic>-error if omitted."""
+    """Receives every change that was skipped or caused an abort; <topic>-error if omitted."""
     conflict_topic: NamedTopic | None = None
     """Receives constraint violations, for targets that ask for it; <topic>-conflict-tx if omitted."""
     tls: Tls | None = None

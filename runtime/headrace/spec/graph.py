@@ -66,7 +66,7 @@ class Source(Spec):
 
 class TargetOptions(Spec):
     save_to_db: bool = Field(default=True, alias="save.skipped.tx.to.db")
-    """Record failed vectors in the target's conflict table."""
+    """Record failed changes in the target's conflict table."""
     save_to_kafka: bool = Field(default=False, alias="save.skipped.tx.to.kafka")
     """Record constraint violations in the conflict topic."""
 
@@ -81,7 +81,7 @@ class Target(Spec):
     metadata_schema: Identifier = "grdl"
     """The schema that holds Headrace's own tables. It cannot be changed."""
     options: TargetOptions = Field(default_factory=TargetOptions)
-    """Where failed vectors are recorded, besides the error topic."""
+    """Where failed changes are recorded, besides the error topic."""
     mappings: list[TableMapping] = Field(default_factory=list)
     """Mappings that run in this target's applier."""
     suspend: bool | None = None

@@ -96,7 +96,7 @@ class HandlerSpec(Spec):
     action: Action
     """What the error leads to."""
     continue_max: int | None = Field(default=None, ge=1)
-    """How many vectors CONTINUE skips before the next one aborts."""
+    """How many changes CONTINUE skips before the next one aborts."""
     purge_errors: bool = False
     """Empty this source's rows from the conflict table at each start or resume that a user asks for."""
     retry: Retry | None = None

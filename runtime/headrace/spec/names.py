@@ -17,7 +17,7 @@ class Names(Model):
     topic: str
     """The change topic."""
     error_topic: str
-    """The topic of vectors that were skipped or caused an abort."""
+    """The topic of changes that were skipped or caused an abort."""
     conflict_topic: str
     """The topic of constraint violations."""
     control_topic: str

@@ -39,7 +39,7 @@ class ErrorReport(Model):
     handler: str | None = None
     """The handler that took the error."""
     vector: str | None = None
-    """Identifies the vector that failed, if `headrace skip` can pass over it."""
+    """Identifies the change that failed, if `headrace skip` can pass over it."""
 
 
 class CopyProgress(Model):
@@ -59,11 +59,11 @@ class Figures(Model):
     """Numbers that change as the module works, and so are written at a slower pace than its state."""
 
     lag_seconds: int | None = None
-    """The age of the oldest change that this module has yet to pass on."""
+    """The age of the oldest change that this module has yet to pass on; absent if that is unknown."""
     vectors_per_second: int | None = None
     """The recent rate."""
     skipped: int | None = None
-    """Skipped vectors that have not been repaired or discarded."""
+    """Skipped changes that have not been repaired or discarded."""
     absent_updates: int | None = None
     """Updates of a row that the target lacked."""
     absent_deletes: int | None = None
@@ -86,7 +86,9 @@ class Report(Model):
     error: ErrorReport | None = None
     attempt: int = 0
     out_of_sync: list[str] = Field(default_factory=list)
-    """One sentence for each table known to differ, cut to a few dozen."""
+    """A sentence for each way in which tables are known to differ, cut to a few dozen."""
+    unproved: list[str] = Field(default_factory=list)
+    """The same for tables that may differ, because something changed that the stream does not carry."""
     fired: dict[str, int] = Field(default_factory=dict)
     """How often each handler has fired in this module."""
     figures: Figures = Field(default_factory=Figures)

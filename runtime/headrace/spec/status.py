@@ -78,9 +78,9 @@ class GraphStatus(Status):
     message: str = ""
     """The Ready condition's message."""
     lag_seconds: int | None = None
-    """The lag of the target that is furthest behind."""
+    """The lag of the target that is furthest behind; absent if none is known to lag and one's lag is unknown."""
     skipped: int = 0
-    """Skipped vectors that have not been repaired or discarded, over all targets."""
+    """Skipped changes that have not been repaired or discarded, over all targets."""
     nodes: list[NodeStatus] = Field(default_factory=list)
     """The servers and the modules."""
     edges: list[EdgeStatus] = Field(default_factory=list)

@@ -112,7 +112,7 @@ class Kafka:
             message = f"Topic {topic} is missing. Have an admin create it, or let `headrace resume` do so."
             return Unreachable(self.edge, "TopicMissing", message)
         if error.code() in _FORBIDDEN:
-            message = f"Kafka denies access to topic {topic} or to group headrace. Grant the ACLs in docs/security.md."
+            message = f"Kafka denies access to topic {topic} or to group headrace. Grant this user the ACLs for both."
             return Unreachable(self.edge, "TopicForbidden", message)
         cause = self._cause or error
         if cause.code() == KafkaError._AUTHENTICATION:

@@ -4,6 +4,9 @@ A copy is one unit: CopyStart, then for each table a Relation, TABLE_START, any 
 the last three has the relation's id after its first byte; ROWS goes on with lines in COPY's text format.
 
 LOST and a relation's id stand in for a vector that capture could not pass on safely, so its table needs a resync.
+
+PARTITION_WRITTEN, a table's id and a partition's precede the first change in that partition since the source last
+described it. The source describes a partition again after any DDL on it, TRUNCATE included.
 """
 
 from typing import Any, Literal
@@ -22,6 +25,17 @@ FRAME_VERSIONS = {CATALOG_CHANGE: 2}
 """The kinds that a reader must not step over, with the version of the frames that carry them."""
 
 
+NO_ROWS = 2**63 - 1
+"""Stands for the oldest row of a file that has none."""
+
+
+class TypeFacts(Model):
+    form: str
+    """Its structure and precision, spelled alike on every server."""
+    marks: list[int] = Field(default_factory=list)
+    """One for each enum label and composite type within. While none goes, no stored value reads differently."""
+
+
 class ColumnFacts(Model):
     column: Column
     number: int = 0
@@ -30,6 +44,8 @@ class ColumnFacts(Model):
     """Changes when the column is altered."""
     backfill: str | None = None
     """The value that rows older than the column show, if it was added with a constant default."""
+    inputs: list[tuple[int, int]] = Field(default_factory=list)
+    """For a formula's result, the number and the type of each column that it reads."""
 
 
 class Partition(Model):
@@ -38,12 +54,33 @@ class Partition(Model):
     """The transaction that last changed the partition's definition or file."""
     attached_by: int
     came_filled: bool
+    """It may have had rows when it was attached. Worked out only for one that is new since the last catalog."""
+    path: list[int] = Field(default_factory=list)
+    """The transactions that attached it and each partition above it."""
+    is_empty: bool = False
+    oldest_row: int | None = None
+    """As a table's."""
 
 
-class TableFacts(Model):
-    """What an applier needs in order to notice changes that the stream does not carry."""
+class Signature(Model):
+    """All in one server's catalog that could change a table's rows, or their text, with nothing in the stream."""
 
     oid: int
+    columns: list[ColumnFacts] = Field(default_factory=list)
+    partitions: dict[int, Partition] = Field(default_factory=dict)
+    types: dict[int, TypeFacts] = Field(default_factory=dict)
+    """The columns' types that are not built in."""
+    generated: dict[str, int] = Field(default_factory=dict)
+    """A digest of each generated column's expression."""
+
+    @property
+    def by_name(self) -> dict[str, ColumnFacts]:
+        return {it.column.name: it for it in self.columns}
+
+
+class TableFacts(Signature):
+    """A table of the source, with its columns as they leave capture."""
+
     destination: TableName
     by_pattern: bool = False
     insert_only: bool = False
@@ -55,10 +92,23 @@ class TableFacts(Model):
     skipped_opcodes: str = ""
     file: int = 0
     full_identity: bool = False
-    columns: list[ColumnFacts] = Field(default_factory=list)
     unsent_columns: list[str] = Field(default_factory=list)
     """Generated columns that this PostgreSQL cannot publish."""
-    partitions: dict[int, Partition] = Field(default_factory=dict)
+    oldest_row: int | None = None
+    """The transaction that wrote the oldest of the file's first rows. Read only from a file that may be new."""
+    last_column: int = 0
+    """The highest column number, dropped ones included. 0 from a capture that sends none of the fields below."""
+    constraints: dict[str, int] = Field(default_factory=dict)
+    """The transaction that made each constraint, by name. A column's NOT NULL goes by the name of the column."""
+    publication_owner: int = 0
+    exposure: int = 0
+    """For a table that is published without being listed, and so leaves unseen: changes when it is moved or renamed."""
+    is_locked: bool = False
+    """A lock kept capture from looking at its rows, so these facts are incomplete."""
+
+    @property
+    def plain_columns(self) -> list[str]:
+        return [it.column.name for it in self.columns if it.column.name not in self.generated]
 
     def relation(self, source: TableName) -> Relation:
         return Relation(self.oid, source, self.full_identity, tuple(it.column for it in self.columns))
@@ -67,6 +117,18 @@ class TableFacts(Model):
 class Catalog(Model):
     tables: dict[str, TableFacts]
     """By source name."""
+    read_after: int = 0
+    read_before: int = 0
+    """The LSNs between which it was read. The stream may not have come that far."""
+    horizon: int = 0
+    """Every transaction id below this had ended while the previous catalog still held."""
+    next_xid: int = 0
+
+
+class CatalogChange(Catalog):
+    """Holds only the tables that differ from the previous catalog."""
+
+    gone: list[str] = Field(default_factory=list)
 
 
 class Keys(Model):
@@ -95,6 +157,8 @@ class Digest(Model):
     columns: list[str]
     rows: int
     total: str
+    with_generated: str = ""
+    """The total that covers the source's generated columns too, if it has any."""
 
 
 class CopyStart(Model):

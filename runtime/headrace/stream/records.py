@@ -40,7 +40,8 @@ def describe_vector(relation: Relation, old: Row | None, new: Row | None) -> dic
     key = [column.name for column in relation.columns if column.identity]
     vector: dict[str, Any] = {"table": str(relation.table), "key": key, "fullIdentity": relation.full_identity}
     if old is not None:
-        vector["old"] = {name: value for name, value in to_named(relation.columns, old).items() if name in key}
+        carried = {column.name for column in relation.columns if column.identity or column.follows_key}
+        vector["old"] = {name: value for name, value in to_named(relation.columns, old).items() if name in carried}
     if new is not None:
         vector["new"] = to_named(relation.columns, new)
     return vector

@@ -27,6 +27,8 @@ class Shape(Model):
     unsent_columns: list[str]
     result_types: dict[str, str] = Field(default_factory=dict)
     """For the formulas' results: types that would do for a new column, which an existing one need not have."""
+    enum_labels: dict[str, list[list[str]]] = Field(default_factory=dict)
+    """For the columns that hold an enum: the labels of each part of the type as it is walked, domains left out."""
 
     def type_to_create(self, column: str) -> str:
         return self.types.get(column) or self.result_types[column]
@@ -43,6 +45,7 @@ class Shape(Model):
             "types": {renamed[name]: type for name, type in self.types.items() if name in renamed},
             "not_null": [renamed[name] for name in self.not_null if name in renamed],
             "primary_key": key,
+            "enum_labels": {renamed[name]: labels for name, labels in self.enum_labels.items() if name in renamed},
             "result_types": {renamed[name]: type for name, type in self.result_types.items() if name in renamed}
             | mapping.result_types(),
         }

@@ -1,0 +1,197 @@
+"""Holds a staged copy of a table against the target's rows: for a resync, a repair or `verify`.
+
+It decides which differences may be mended, and what the outcome proves.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from headrace.applier.blame import Touch
+from headrace.applier.chunks import Chunk
+from headrace.applier.errands import Errand
+from headrace.applier.plans import Plan
+from headrace.applier.rules import to_key
+from headrace.applier.staging import Staging
+from headrace.applier.stored import mapped_rows, repair_key, skips_removals
+from headrace.applier.tracking import EVERY_COLUMN
+from headrace.applier.work import Work
+from headrace.mapping.tables import Mappings
+from headrace.rows import FORMULA_TYPE, Column, Row
+from headrace.spec.commands import Verified
+from headrace.stream.pgoutput import INSERT
+
+_UNMAPPED = Mappings([], lambda name, key: b"")
+_UNPAIRED = "its rows have no key, so the changed ones cannot be told from those that only the target has"
+
+
+class Reconciler:
+    def __init__(self, work: Work, plan: Plan, gradely_id: int, insert: Callable[[Plan, list[Row]], set[int]]) -> None:
+        """`insert` returns the places of the rows that were skipped."""
+        self.staging = Staging(work.kit.database, plan)
+        self._work = work
+        self._plan = plan
+        self._gradely_id = gradely_id
+        self._insert = insert
+        self._name = str(plan.source.table)
+        self._conflicts = work.kit.conflicts
+        self._state = work.kit.ledger.edit(self._name)
+        self._keeps_by_design = skips_removals(plan, self._state.facts)
+        self._is_shared = work.kit.router.sharing.is_shared(self._name, plan.table)
+        self._unstaged: list[Row] | None = []
+        """The rows that a formula failed on, as far as they can be mapped. None if the key of one cannot."""
+
+    def note_unstaged(self, vector: dict[str, Any]) -> None:
+        rows = mapped_rows(self._plan, vector, self._plan.compare_key or self._plan.written)
+        if rows and self._unstaged is not None:
+            self._unstaged += rows
+        else:
+            self._unstaged = None
+
+    def resync(self) -> None:
+        state = self._state
+        may_remove = state.need == "requested" or not (state.had_own_rows or state.keeps_leftovers)
+        kept, is_whole = self._compare(may_remove and not self._is_shared)
+        self._mend()
+        self._settle("resynced", kept, with_generated=False)
+        if not is_whole:
+            state.stale = _UNPAIRED
+        if not kept and not self._keeps_by_design:
+            state.had_own_rows = False
+        elif kept and state.missed_removals and not self._keeps_by_design:
+            state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
+
+    def repair(self, errand: Errand) -> None:
+        """Of the rows that the errand's records name."""
+        plan, key = self._plan, repair_key(self._plan)
+        positions = key[1] if key else plan.written
+        rows = (row for it in errand.records for row in mapped_rows(plan, it.vector, positions))
+        self.staging.restrict(positions, [[row[at] for at in positions] for row in rows])
+        self._compare(may_remove=True)
+        self._mend()
+        self._conflicts.close(self._conflicts.by_ids([it.id for it in errand.records]), errand.resolution)
+
+    def verify(self, errand: Errand) -> None:
+        state, plan, conflicts = self._state, self._plan, self._conflicts
+        kept, is_whole = self._compare(not self._is_shared, pairs=errand.mends)
+        differences, key = self.staging.count().differences, plan.compare_key or plan.written
+        pages = conflicts.open_pages(conflicts.by_source(self._name))
+        known = ([row for it in page for row in mapped_rows(plan, it.vector, key)] for page in pages)
+        unexplained, sample = self.staging.explain(known) if differences else (0, [])
+        if errand.mends:
+            self._mend()
+        if is_whole and (errand.mends or not differences):
+            self._settle(errand.resolution if differences else "verified", kept)
+            state.had_own_rows = state.had_own_rows and (bool(kept) or self._keeps_by_design)
+        elif is_whole and not unexplained:
+            state.prove(with_extra_rows=not kept)
+        else:
+            state.stale = "`verify` found rows that no record explains" if is_whole else _UNPAIRED
+            state.note_doubt()
+        errand.results[self._name] = Verified(
+            table=str(plan.destination),
+            rows=self.staging.rows,
+            differences=differences,
+            unexplained=unexplained,
+            sample=sample,
+            repaired=errand.mends and bool(differences),
+            unchecked=self._unchecked(kept),
+            message=self._remaining_doubt(kept, is_whole),
+        )
+
+    def _compare(self, may_remove: bool, pairs: bool = True) -> tuple[int, bool]:
+        """Returns how many rows that only the target has are to stay, and whether all else can be mended."""
+        staging, is_whole = self.staging, True
+        staging.compare()
+        if self._unstaged:
+            staging.spare(self._unstaged)
+        if may_remove and not self._keeps_by_design and self._unstaged is not None:
+            return 0, True
+        counts = staging.count()
+        if pairs and counts.extra and counts.missing and not self._plan.compare_key:
+            is_whole = self._pair()
+            counts = staging.count()
+        staging.ignore(extra=True, missing=not is_whole)
+        return counts.extra, is_whole
+
+    def _pair(self) -> bool:
+        """With no key, a row whose column changed looks new, and would stand beside its former self."""
+        state, plan = self._state, self._plan
+        changed = state.source_changes.keys()
+        unchanged = [
+            at
+            for at in plan.written
+            if changed.isdisjoint(plan.bound.inputs(plan.columns[at].name))
+            and plan.columns[at].name not in state.target_changes
+        ]
+        if EVERY_COLUMN in changed or state.stale == _UNPAIRED:
+            return False
+        if unchanged == plan.written:
+            return True
+        if not unchanged or self._is_shared:
+            return False
+        self.staging.pair_by(unchanged)
+        return True
+
+    def _settle(self, resolution: str, kept: int, with_generated: bool = True) -> None:
+        is_whole = not kept or self._keeps_by_design
+        self._conflicts.close_table(self._name, resolution, with_removals=is_whole)
+        self._state.prove(is_whole, with_generated)
+
+    def _unchecked(self, kept: int) -> list[str]:
+        plan, facts = self._plan, self._state.facts
+        why = "another table or graph feeds it too" if self._is_shared else "its deletes are not replicated"
+        generated = [it.name for it in plan.columns if it.generated] + facts.unsent_columns
+        sentences = [f"{kept:,} of its rows are only on the target, and were not checked, since {why}."] * bool(kept)
+        return sentences + [f"Generated column {it} was not compared." for it in generated]
+
+    def _remaining_doubt(self, kept: int, is_whole: bool) -> str:
+        if not is_whole:
+            return f"{_UNPAIRED}; empty the target's table of this source's rows, then resync it"
+        if kept and self._state.leftovers:
+            return (
+                f"it may hold rows that the source has removed, because {self._state.leftovers}; remove them by hand,"
+                f" then run `headrace conflicts discard --table {self._plan.destination}`"
+            )
+        return ""
+
+    def _mend(self) -> None:
+        work, plan, staging = self._work, self._plan, self.staging
+        if not staging.count().differences:
+            return
+        for rule in plan.referenced_by:
+            for keys in staging.leaving_keys(rule):
+                work.suspects.add(rule, [Touch(key) for key in keys])
+        replacing, new = staging.displace()
+        own = [Column(it.name, FORMULA_TYPE, -1, False) for it in plan.own_columns]
+        whole_rows, sent_columns, skipped = _Restoring(plan, own), _Restoring(plan, []), []
+        for page in replacing:
+            skipped += [page[at][0] for at in self._insert(whole_rows, _rows(page))]
+        for page in new:
+            self._insert(sent_columns, _rows(page))
+        put_back = []
+        for page in staging.displaced_by(skipped) if skipped else ():
+            chunk = Chunk([whole_rows] * len(page), [(INSERT, None, row) for row in _rows(page)])
+            failed = {it.at for it in work.kit.careful.apply(chunk).failures}
+            put_back += [row[0] for at, row in enumerate(page) if at not in failed]
+        ledger = work.kit.ledger
+        staging.archive(ledger.own("displaced_rows"), ledger.records_id, self._gradely_id, put_back)
+
+
+def _rows(page: list[tuple[Any, ...]]) -> list[Row]:
+    return [list(to_key(row[1:])) for row in page]
+
+
+class _Restoring(Plan):
+    """Inserts rows that are mapped already, and describes them in the stream's terms as far as they can be."""
+
+    def __init__(self, plan: Plan, own_columns: list[Column]) -> None:
+        shape = plan.bound.output._replace(columns=(*plan.bound.output.columns, *own_columns))
+        source = shape._replace(table=plan.source.table)
+        super().__init__(source, _UNMAPPED.bind(shape), plan.table, frozenset(), plan.rules, plan.forms)
+        self._original = plan
+
+    def describe(self, old: Row | None, new: Row | None) -> dict[str, Any]:
+        origin = self._original.bound.origin
+        named = super().describe(old, new)["new"]
+        values = {origin(name): text for name, text in named.items() if origin(name)}
+        return self._original.describe(None, None) | {"new": values}
