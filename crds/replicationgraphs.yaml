@@ -28,6 +28,9 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: InSync
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InSync")].status
     - name: State
       type: string
       jsonPath: .status.state
@@ -429,7 +432,7 @@ spec:
                       message: compaction would discard changes; set cleanup.policy to delete, or leave it out
                       fieldPath: .config
                   errorTopic:
-                    description: Receives every vector that was skipped or caused an abort; <topic>-error if omitted.
+                    description: Receives every change that was skipped or caused an abort; <topic>-error if omitted.
                     properties:
                       name:
                         description: The topic's name.
@@ -673,10 +676,10 @@ spec:
                       - message: give a PostgreSQL name
                         rule: self.matches(r'^(?:[^\x00]+)$')
                     options:
-                      description: Where failed vectors are recorded, besides the error topic.
+                      description: Where failed changes are recorded, besides the error topic.
                       properties:
                         save.skipped.tx.to.db:
-                          description: Record failed vectors in the target's conflict table. Defaults to true.
+                          description: Record failed changes in the target's conflict table. Defaults to true.
                           type: boolean
                         save.skipped.tx.to.kafka:
                           description: Record constraint violations in the conflict topic.
@@ -976,23 +979,24 @@ spec:
                 description: The Ready condition's message.
                 type: string
               lagSeconds:
-                description: The lag of the target that is furthest behind.
+                description: The lag of the target that is furthest behind; absent if none is known to lag and one's lag is
+                  unknown.
                 type: integer
               skipped:
-                description: Skipped vectors that have not been repaired or discarded, over all targets.
+                description: Skipped changes that have not been repaired or discarded, over all targets.
                 type: integer
               nodes:
                 description: The servers and the modules.
                 items:
                   properties:
                     lagSeconds:
-                      description: The age of the oldest change that this module has yet to pass on.
+                      description: The age of the oldest change that this module has yet to pass on; absent if that is unknown.
                       type: integer
                     vectorsPerSecond:
                       description: The recent rate.
                       type: integer
                     skipped:
-                      description: Skipped vectors that have not been repaired or discarded.
+                      description: Skipped changes that have not been repaired or discarded.
                       type: integer
                     absentUpdates:
                       description: Updates of a row that the target lacked.
@@ -1117,7 +1121,7 @@ spec:
                           description: The handler that took the error.
                           type: string
                         vector:
-                          description: Identifies the vector that failed, if `headrace skip` can pass over it.
+                          description: Identifies the change that failed, if `headrace skip` can pass over it.
                           type: string
                       required:
                       - edge
@@ -1145,7 +1149,7 @@ spec:
                     description: The change topic.
                     type: string
                   errorTopic:
-                    description: The topic of vectors that were skipped or caused an abort.
+                    description: The topic of changes that were skipped or caused an abort.
                     type: string
                   conflictTopic:
                     description: The topic of constraint violations.

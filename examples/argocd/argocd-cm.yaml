@@ -14,7 +14,7 @@ data:
     local holds = {}
     for _, condition in ipairs(status.conditions) do
       holds[condition.type] = condition.status == "True"
-      if condition.type == "InSync" and condition.status == "False" then
+      if condition.type == "InSync" and (condition.status == "False" or condition.reason == "Unproved") then
         holds.difference = condition.message
       end
     end
@@ -24,6 +24,7 @@ data:
       return {status = "Suspended", message = status.message}
     elseif holds.Ready then
       -- Rows that a handler skipped are what Git asked for, so they are shown and degrade nothing.
+      -- Nor does a table that is unproved, which no sync could mend.
       return {status = "Healthy", message = holds.difference or status.message}
     end
     return {status = "Progressing", message = status.message}

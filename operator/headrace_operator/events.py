@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import structlog
 
+from headrace.policy.conditions import UNPROVED
 from headrace.spec.report import State
 from headrace.spec.resources import Metadata
 from headrace.spec.status import EdgeStatus, GraphStatus, HandlerStatus, NodeStatus, Status
@@ -31,10 +32,9 @@ def graph_events(before: GraphStatus, after: GraphStatus) -> Iterator[Event]:
         states = ", ".join(f"{part.name} is {part.state}" for part in changed)
         message = "; ".join(filter(None, [*(errors or [ready.message]), states]))
         yield Event(stalled.reason if stalled else after.state, message, bool(stalled or errors))
-    in_sync, differed = after.condition("InSync"), before.condition("InSync")
-    differs = [condition is not None and condition.status == "False" for condition in (differed, in_sync)]
-    if in_sync and in_sync.status != "Unknown" and differs[0] != differs[1]:
-        yield Event(in_sync.reason, in_sync.message, differs[1])
+    in_sync, earlier, trouble = after.condition("InSync"), _sync_trouble(before), _sync_trouble(after)
+    if in_sync and trouble != earlier and (trouble or in_sync.status == "True"):
+        yield Event(in_sync.reason, in_sync.message, bool(trouble))
 
 
 def handler_events(before: HandlerStatus, after: HandlerStatus) -> Iterator[Event]:
@@ -86,6 +86,14 @@ def _parts(status: GraphStatus) -> list[NodeStatus | EdgeStatus]:
 
 def _look(part: NodeStatus | EdgeStatus) -> tuple[State, str | None]:
     return part.state, part.error.reason if isinstance(part, EdgeStatus) and part.error else None
+
+
+def _sync_trouble(status: GraphStatus) -> str | None:
+    """Why tables differ or may. An abort is left out, since it has an Event of its own."""
+    in_sync = status.condition("InSync")
+    if in_sync and in_sync.reason != State.ABORTED and (in_sync.status == "False" or in_sync.reason == UNPROVED):
+        return in_sync.reason
+    return None
 
 
 def _reason(status: Status, type_: str) -> str | None:

@@ -17,6 +17,8 @@ tests:
       - {series: 'headrace_skipped_vectors{graph="ns/good", module="applier/a"}', values: 3x10 0x29}
       - {series: 'headrace_tables_out_of_sync{graph="ns/bad", module="applier/b"}', values: 2x40}
       - {series: 'headrace_tables_out_of_sync{graph="ns/good", module="applier/a"}', values: 0x20 1x19}
+      - {series: 'headrace_tables_unproved{graph="ns/bad", module="applier/b"}', values: 2x40}
+      - {series: 'headrace_tables_unproved{graph="ns/good", module="applier/a"}', values: 0x20 1x19}
       - {series: 'headrace_retained_wal_bytes{graph="ns/bad", module="capture"}', values: 800x40}
       - {series: 'headrace_max_retained_wal_bytes{graph="ns/bad", module="capture"}', values: 1000x40}
       - {series: 'headrace_retained_wal_bytes{graph="ns/good", module="capture"}', values: 700x40}
@@ -34,6 +36,7 @@ tests:
           - {labels: '{alertname="HeadraceLagging", graph="ns/bad", module="applier/b"}', value: 1}
           - {labels: '{alertname="HeadraceRowsSkipped", graph="ns/bad", module="applier/b"}', value: 1}
           - {labels: '{alertname="HeadraceTablesOutOfSync", graph="ns/bad", module="applier/b"}', value: 1}
+          - {labels: '{alertname="HeadraceTablesUnproved", graph="ns/bad", module="applier/b"}', value: 1}
           - {labels: '{alertname="HeadraceWalRetained", graph="ns/bad"}', value: 1}
           - {labels: '{alertname="HeadraceNearRetention", graph="ns/bad", module="applier/a"}', value: 1}
           - {labels: '{alertname="HeadraceSlotAbandoned"}', value: 1}

@@ -31,8 +31,12 @@ def test_graph_health_follows_its_state(kube: Namespace) -> None:
         status = kube.wait_state(state)
         assert argo.health(kube.get("rg", "shop")) == {"status": wanted, "message": status["message"]}
 
+    report(kube, "applier/copy", unproved=["public.t may differ."])
+    assert "lagSeconds" not in kube.wait_state("Healthy")
+    assert argo.health(kube.get("rg", "shop")) == {"status": "Healthy", "message": "applier/copy: public.t may differ."}
+
     report(kube, "applier/copy", figures=Figures(skipped=1))
-    kube.wait_state("Healthy")
+    kube.wait_for(lambda status: status["skipped"])
     body = kube.get("rg", "shop")
     assert argo.health(body)["status"] == "Healthy" and "skipped" in argo.health(body)["message"]
     body["metadata"]["generation"] += 1

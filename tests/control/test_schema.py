@@ -88,5 +88,5 @@ def test_every_field_is_described(kube: Namespace, kind: str) -> None:
 def test_printer_columns(kube: Namespace) -> None:
     kube.wait_state("Pending")
     header, row = kube("get", "rg").splitlines()
-    assert header.split() == ["NAME", "READY", "STATE", "LAG", "SKIPPED", "MESSAGE", "AGE"]
-    assert row.split()[:3] == ["shop", "False", "Pending"]
+    assert header.split() == ["NAME", "READY", "INSYNC", "STATE", "LAG", "SKIPPED", "MESSAGE", "AGE"]
+    assert row.split()[:4] == ["shop", "False", "Unknown", "Pending"]

@@ -54,6 +54,16 @@ def test_numbers_are_paced_but_a_change_of_state_is_not(kube: Namespace) -> None
     wait_until(lambda: kube.get("eh", "skip")["status"]["fired"] == 2, "the handler's count", 30, 0.5)
 
 
+def test_unproved_table_is_announced_and_an_unknown_lag_replaces_a_known_one(kube: Namespace) -> None:
+    start(kube, graph())
+    report(kube, "applier/copy", unproved=["public.t may differ."], figures=Figures(lag_seconds=7))
+    assert kube.wait_event("Unproved", "public.t")["type"] == "Warning"
+    assert kube("get", "rg").splitlines()[1].split()[:5] == ["shop", "True", "Unknown", "Healthy", "7"]
+    report(kube, "applier/copy")
+    assert kube.wait_event("InSync")["type"] == "Normal"
+    assert "lagSeconds" not in kube.get("rg", "shop")["status"]
+
+
 def test_restarted_operator_rewrites_nothing_and_catches_up(kube: Namespace, product: Installation) -> None:
     def versions() -> dict[str, str]:
         objects = kube.items("rg,eh,configmaps,serviceaccounts,roles,rolebindings,events", "headrace.dev/graph!=other")

@@ -74,7 +74,7 @@ def publication_dropped(stage):
 
 
 def assert_outage(story, expected):
-    """What holds whatever the handler: the states, and in the end every row, with no vector recorded as failed."""
+    """What holds whatever the handler: the states, and in the end every row, with no change recorded as failed."""
     assert unhealthy(story.during) == expected
     assert conditions(story.during)["Ready"]["status"] == "False"
     for it in story.during["edges"]:
@@ -127,7 +127,7 @@ def test_scenario_12_capture_aborts_when_the_source_stops(source_stopped):
 
 def test_a_retry_whose_attempts_are_spent_aborts(source_stopped):
     assert_aborted(source_stopped["mixed"], SOURCE_RED)
-    assert "Gave up after 1 attempt" in edge(source_stopped["mixed"].during, "source-capture")["error"]["message"]
+    assert "gave up after 1 attempt" in edge(source_stopped["mixed"].during, "source-capture")["error"]["message"]
 
 
 def test_scenario_13_both_modules_retry_a_stopped_kafka_and_go_on_where_they_stopped(kafka_stopped):

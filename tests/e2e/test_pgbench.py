@@ -72,7 +72,7 @@ def test_a_database_under_load_is_copied_and_then_streamed_to_two_targets(first_
 def test_kubectl_get_shows_the_graph_ready_with_its_lag(bank):
     bank.wait_for(lambda status: status["state"] == "Healthy" and status.get("lagSeconds") == 0)
     row = bank.printed()
-    assert list(row) == ["NAME", "READY", "STATE", "LAG", "SKIPPED", "MESSAGE", "AGE"]
+    assert list(row) == ["NAME", "READY", "INSYNC", "STATE", "LAG", "SKIPPED", "MESSAGE", "AGE"]
     assert (row["READY"], row["STATE"], row["SKIPPED"]) == ("True", "Healthy", "0")
     assert row["LAG"].isdigit()
 

@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "{{ $labels.module }} of {{ $labels.graph }} has {{ $value }} tables that differ"
           description: The graph's InSync condition names each table and its cure.
+      - alert: HeadraceTablesUnproved
+        expr: max by (graph, module) (headrace_tables_unproved) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.module }} of {{ $labels.graph }} has {{ $value }} tables that may differ"
+          description: Run headrace verify. The graph's InSync condition names each table and what happened to it.
       - alert: HeadraceWalRetained
         expr: >-
           100 * max by (graph) (headrace_retained_wal_bytes)

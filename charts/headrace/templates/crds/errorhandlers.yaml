@@ -137,7 +137,7 @@ spec:
                 - RETRY
                 type: string
               continueMax:
-                description: How many vectors CONTINUE skips before the next one aborts.
+                description: How many changes CONTINUE skips before the next one aborts.
                 minimum: 1
                 type: integer
               purgeErrors:
