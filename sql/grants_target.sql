@@ -1,5 +1,5 @@
 -- All that an applier's role needs on a target. Run it in the target database:
---   psql -v role=headrace -v schema=public -f grants_target.sql
+--   psql -v role=headrace -v owner=shop_owner -v schema=public -f grants_target.sql
 
 ALTER ROLE :"role" LOGIN;
 
@@ -11,6 +11,13 @@ GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON ALL TABLES IN SCHEMA :"schema"
 
 -- For the defaults of columns that only the target has, and for `headrace cutover`.
 GRANT USAGE, SELECT, UPDATE ON ALL SEQUENCES IN SCHEMA :"schema" TO :"role";
+
+-- The same for tables and sequences that the owner creates later, in any schema of this database that the role may use.
+-- Leave out -v owner to grant table by table instead; `headrace schema` prints each GRANT.
+\if :{?owner}
+ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON TABLES TO :"role";
+ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" GRANT USAGE, SELECT, UPDATE ON SEQUENCES TO :"role";
+\endif
 
 GRANT TEMPORARY ON DATABASE :"DBNAME" TO :"role";
 
