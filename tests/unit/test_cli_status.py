@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,10 +14,11 @@ from headrace.cli.records import print_details, print_records
 from headrace.cli.summary import summarize
 from headrace.cli.svg import to_svg
 from headrace.cli.text import printable_json
+from headrace.cli.verify import all_equal, print_results
 from headrace.local.manifests import load_manifests
 from headrace.policy.configs import config_hash, module_configs
 from headrace.policy.states import Observation, graph_status
-from headrace.spec.commands import Conflict
+from headrace.spec.commands import Conflict, Verified
 from headrace.spec.handler import Edge, ErrorType, Subtype
 from headrace.spec.report import CopyProgress, ErrorReport, Figures, Report, State
 
@@ -26,7 +28,7 @@ SPELLED = r"[red]:bomb:</text><script>&\x1b[2J\x9b\u202e\r\n\uffff"
 VIOLATION = ErrorReport(
     edge=Edge.APPLIER_TARGET,
     reason="ConstraintViolation",
-    message="A row breaks orders_pkey.",
+    message="A row breaks orders_pkey; pass over it with `headrace skip`.",
     type=ErrorType.CONSTRAINT,
     subtype=Subtype.PK,
     table="public.orders",
@@ -55,7 +57,7 @@ def test_each_state_has_its_own_shape_and_an_error_its_next_command() -> None:
         reporting=Report(state=State.ABORTED, error=VIOLATION, figures=Figures(lag_seconds=125)),
         archive=Report(state=State.RETRYING, error=outage, attempt=3),
     ).splitlines() == [
-        "default/bank   ✗ Aborted   not Ready",
+        "default/bank   ✗ Aborted   not Ready   not in sync",
         "",
         "source           capture          queue            applier          reporting",
         "Healthy          Healthy          Healthy          Aborted          Healthy",
@@ -68,7 +70,7 @@ def test_each_state_has_its_own_shape_and_an_error_its_next_command() -> None:
         "                                  └─-- retry 3 --▶ ● ─────────────▶ ●",
         "",
         "✗ applier-target/reporting: CONSTRAINT_VIOLATION/PK",
-        "A row breaks orders_pkey.",
+        "A row breaks orders_pkey; pass over it with `headrace skip`.",
         "table public.orders",
         "  $ headrace conflicts show bank --target reporting  # see the row",
         "  $ headrace resume bank --target reporting  # once it is mended",
@@ -77,6 +79,9 @@ def test_each_state_has_its_own_shape_and_an_error_its_next_command() -> None:
         "◌ queue-applier/archive: CONNECTION_ERROR, attempt 3",
         "Kafka is down.",
         "  $ headrace check bank --target archive  # find the cause",
+        "",
+        "Not in sync: applier/reporting: It has aborted on a change that public.orders ",
+        "therefore lacks.",
     ]
 
 
@@ -98,11 +103,62 @@ def test_skipped_rows_and_a_pause_point_to_their_commands() -> None:
         assert expected in screen
 
 
+def offered(screen: str) -> set[str]:
+    return set(re.findall(r"\$ headrace (\w+)", screen))
+
+
+@pytest.mark.parametrize(
+    ("sql_state", "message", "commands"),
+    [
+        ("42703", "No such column; `headrace skip`.", {"schema"}),
+        ("42P16", "It is unlogged.", {"check"}),
+        ("55000", "Others feed it too.", {"check"}),
+        ("22P02", "Not a number; `headrace skip`.", {"check", "skip"}),
+        ("22P02", "No such value; see `headrace schema`, or `headrace skip`.", {"schema", "skip"}),
+    ],
+)
+def test_a_change_that_does_not_fit_is_offered_only_what_helps(
+    sql_state: str, message: str, commands: set[str]
+) -> None:
+    error = VIOLATION.model_copy(update={"type": ErrorType.DML, "sql_state": sql_state, "message": message})
+    assert offered(on_screen(reporting=Report(state=State.ABORTED, error=error))) == commands | {"conflicts", "resume"}
+
+
+def test_an_unproved_table_is_offered_verify_and_a_missing_one_schema() -> None:
+    screen = on_screen(archive=Report(state=State.HEALTHY, unproved=["public.t may differ."]))
+    assert screen.startswith("default/bank   ● Healthy   Ready   unproved\n")
+    assert "Unproved: applier/archive: public.t may differ." in screen
+    assert offered(screen) == {"verify"}
+    missing = Report(state=State.HEALTHY, out_of_sync=["public.t is missing; `headrace schema` prints the DDL."])
+    assert offered(on_screen(archive=missing)) == {"schema"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown", "passes"),
+    [
+        ({}, "equal", True),
+        ({"unchecked": ["Not others' rows."]}, "partly checked: Not others' rows.", True),
+        ({"unchecked": ["Not others' rows."], "message": "A gap."}, "not proved: A gap. Not others' rows.", False),
+        ({"unchecked": ["Not others' rows."], "differences": 1}, "differs: Not others' rows.", False),
+        ({"differences": 1, "repaired": True}, "repaired", True),
+        ({"differences": 1, "repaired": True, "message": "A gap."}, "not proved: A gap.", False),
+        ({"rows": 0, "message": "It is withheld."}, "not compared: It is withheld.", False),
+    ],
+)
+def test_verify_says_equal_only_of_a_table_that_it_compared_whole(
+    fields: dict[str, object], shown: str, passes: bool, capsys: pytest.CaptureFixture[str]
+) -> None:
+    results = {"a": [Verified.model_validate({"table": "t", "rows": 9, "differences": 0, "unexplained": 0} | fields)]}
+    print_results(results)
+    assert capsys.readouterr().out.splitlines()[1].endswith(f"  {shown}")
+    assert all_equal(results) == passes
+
+
 def test_names_stay_text_in_the_terminal_and_in_svg() -> None:
     report = Report(state=State.ABORTED, error=VIOLATION.model_copy(update={"table": HOSTILE, "message": HOSTILE}))
-    assert on_screen(reporting=report).count(SPELLED) == 2
+    assert on_screen(reporting=report).count(SPELLED) == 3
     picture = ElementTree.fromstring(to_svg(summary(reporting=report), "bank"))
-    assert "".join(picture.itertext()).count(SPELLED) == 2
+    assert "".join(picture.itertext()).count(SPELLED) == 3
     assert not [element for element in picture.iter() if "script" in element.tag]
 
 

@@ -64,14 +64,14 @@ def test_unlisted_columns_can_be_dropped() -> None:
     assert bound.concealed == {"amount", "card", "from", "Ship To"}
 
 
-def test_an_old_tuple_maps_its_key_and_evaluates_nothing_else() -> None:
+def test_an_old_tuple_maps_its_key_and_survives_a_formula_that_only_follows_from_it() -> None:
     bound = bind({"name": "id", "formula": "value + 10"}, {"to": "extra", "formula": "row.id / 0"})
-    assert bound.map_old([b"1", NULL, NULL, NULL, NULL]) == [b"11", NULL, NULL, NULL, NULL, NULL]
+    assert bound.map_old([b"1", NULL, NULL, NULL, NULL]) == [b"11", NULL, NULL, NULL, NULL, UNCHANGED]
 
 
-def test_under_full_identity_every_output_that_reads_a_column_is_identity() -> None:
+def test_under_full_identity_an_old_tuple_has_every_output() -> None:
     bound = bind(NO_CARD, {"to": "twice", "formula": "row.id * 2"}, {"to": "region", "formula": "'eu'"}, relation=FULL)
-    assert bound.map_old(ROW) == [b"1", b"12.34", b"de", b"Bonn", b"2", NULL]
+    assert bound.map_old(ROW) == [b"1", b"12.34", b"de", b"Bonn", b"2", b"eu"]
 
 
 def test_a_redacted_row_holds_nothing_dropped_or_rewritten() -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 import pytest
@@ -113,3 +114,42 @@ def test_change_of_state_is_one_event_and_a_further_attempt_is_none() -> None:
     assert list(graph_events(healthy, first)) == [("Retrying", "the cure; capture-queue is Retrying", True)]
     assert list(graph_events(first, second)) == []
     assert [event.reason for event in graph_events(second, healthy)] == ["Healthy"]
+
+
+@pytest.mark.parametrize(
+    ("applier", "status", "reason"),
+    [
+        (seen(APPLIER), "True", "InSync"),
+        (seen(APPLIER, unproved=["t may differ."]), "Unknown", "Unproved"),
+        (seen(APPLIER, unproved=["t may differ."], out_of_sync=["u differs."]), "False", "TablesDiffer"),
+        (seen(APPLIER, "Aborted", APPLY, "DML_ERROR"), "False", "Aborted"),
+        (seen(APPLIER, "Aborted", APPLY, LINK), "Unknown", "Aborted"),
+        (seen(APPLIER, "Suspended"), "Unknown", "Suspended"),
+    ],
+)
+def test_only_a_graph_in_sync_claims_to_stream_to_every_target(applier: Observation, status: str, reason: str) -> None:
+    derived = derive({APPLIER: applier})
+    in_sync = conditions(derived)["InSync"]
+    assert (in_sync["status"], in_sync["reason"]) == (status, reason)
+    assert (derived["message"] == "Streaming to every target") == (status == "True")
+
+
+def test_each_turn_of_in_sync_is_one_event_and_an_abort_is_not_told_twice() -> None:
+    story = [
+        seen(APPLIER, figures=Figures(lag_seconds=0)),
+        seen(APPLIER),
+        seen(APPLIER, unproved=["t may differ."]),
+        seen(APPLIER, out_of_sync=["t differs."]),
+        seen(APPLIER, unproved=["t may differ."]),
+        seen(APPLIER),
+        seen(APPLIER, "Aborted", APPLY, "DML_ERROR"),
+    ]
+    statuses = [GraphStatus.model_validate(derive({APPLIER: it})) for it in story]
+    assert [[(it.reason, it.warning) for it in graph_events(*pair)] for pair in pairwise(statuses)] == [
+        [],
+        [("Unproved", True)],
+        [("TablesDiffer", True)],
+        [("Unproved", True)],
+        [("InSync", False)],
+        [("Aborted", True)],
+    ]
