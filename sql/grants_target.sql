@@ -12,11 +12,12 @@ GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON ALL TABLES IN SCHEMA :"schema"
 -- For the defaults of columns that only the target has, and for `headrace cutover`.
 GRANT USAGE, SELECT, UPDATE ON ALL SEQUENCES IN SCHEMA :"schema" TO :"role";
 
--- The same for tables and sequences that the owner creates later, in any schema of this database that the role may use.
+-- The same for the tables and sequences that the owner creates in that schema later.
 -- Leave out -v owner to grant table by table instead; `headrace schema` prints each GRANT.
 \if :{?owner}
-ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON TABLES TO :"role";
-ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" GRANT USAGE, SELECT, UPDATE ON SEQUENCES TO :"role";
+ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" IN SCHEMA :"schema"
+    GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON TABLES TO :"role";
+ALTER DEFAULT PRIVILEGES FOR ROLE :"owner" IN SCHEMA :"schema" GRANT USAGE, SELECT, UPDATE ON SEQUENCES TO :"role";
 \endif
 
 GRANT TEMPORARY ON DATABASE :"DBNAME" TO :"role";

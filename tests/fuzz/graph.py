@@ -21,9 +21,6 @@ _BUGS = ("InternalError", "UnexpectedError")
 class Graph(Pipeline):
     def __init__(self, folder, lab):
         super().__init__(folder, lab.source, lab.target, lab.kafka)
-        self.target.admin(
-            f"ALTER DEFAULT PRIVILEGES FOR ROLE {self.target.owner} GRANT ALL ON SEQUENCES TO {self.target.role}"
-        )
         # Granting for a second schema would print a notice.
         self.source.admin(f"ALTER ROLE postgres IN DATABASE {self.source.name} SET client_min_messages = warning")
         self.sessions = {"source": self.source.connect(), "target": self.target.connect()}

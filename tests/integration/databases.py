@@ -22,11 +22,6 @@ class Database:
         with server.connect() as admin:
             admin.execute(f"CREATE ROLE {self.role} LOGIN PASSWORD '{self.password}'; CREATE ROLE {self.owner}")
             admin.execute(f"CREATE DATABASE {self.name} OWNER {self.owner} TEMPLATE template0 {options}")
-        self.admin(
-            f"ALTER DEFAULT PRIVILEGES FOR ROLE {self.owner} GRANT ALL ON TABLES TO {self.role}"
-            if side == "target"
-            else "SELECT"
-        )
 
     @property
     def uri(self):

@@ -76,11 +76,20 @@ def test_a_new_table_gets_its_grants_from_schema_or_else_waits_for_them(pipeline
     target = pipeline.target
     pipeline.both(T)
     pipeline.start()
-    target.admin(f"ALTER DEFAULT PRIVILEGES FOR ROLE {target.owner} REVOKE ALL ON TABLES FROM {target.role}")
+    target.admin(
+        f"ALTER DEFAULT PRIVILEGES FOR ROLE {target.owner} IN SCHEMA public REVOKE ALL ON TABLES FROM {target.role}"
+    )
     pipeline.source("CREATE TABLE advised (id int PRIMARY KEY); INSERT INTO advised VALUES (1)")
     pipeline.await_sync("False", "public.advised")
     assert "GRANT" in follow_schema(pipeline)
     pipeline.await_equal("advised")
+
+    pipeline.spec["source"]["tables"].append({"name": "later.*"})
+    pipeline.apply()
+    pipeline.both("CREATE SCHEMA later; CREATE TABLE later.t (id int PRIMARY KEY)")
+    pipeline.source.grant()
+    pipeline.await_sync("False", "later.t", "GRANT USAGE")
+    follow_schema(pipeline)
 
     target("CREATE TABLE by_hand (id int PRIMARY KEY)")
     pipeline.source("CREATE TABLE by_hand (id int PRIMARY KEY); INSERT INTO by_hand VALUES (1)")

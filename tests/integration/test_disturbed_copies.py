@@ -2,6 +2,7 @@
 
 import pytest
 
+from headrace.capture.catalog import SourceCatalog
 from headrace.capture.snapshots import open_snapshot
 from headrace.capture.source import Source
 from headrace.policy.configs import module_configs
@@ -91,16 +92,17 @@ def test_a_table_that_is_rewritten_after_the_snapshot_is_not_read_as_empty(pipel
     (tmp_path / "source" / "uri").write_text(pipeline.source.uri)
     source = Source(module_configs(ReplicationGraph.model_validate(manifests.graph()), [])["capture"], tmp_path)
     publisher = source.publisher(CaptureMemory())
+    catalog = SourceCatalog(source.config.names, publisher)
     with source.server.connect() as database:
         publisher.create(database)
-        publisher.refresh(database)
+        catalog.refresh(database)
 
-    def describe_too_late(database, describe=publisher.describe):
+    def read_too_late(database, read=publisher.read_publications):
         pipeline.source("ALTER TABLE t ALTER v TYPE int USING v::int")
-        return describe(database)
+        return read(database)
 
-    publisher.describe = describe_too_late
-    with pytest.raises(Contention, match="altered"), open_snapshot(source.server, publisher, ["public.t"], 100):
+    publisher.read_publications = read_too_late
+    with pytest.raises(Contention, match="altered"), open_snapshot(source.server, catalog, ["public.t"], 100):
         pass
 
 

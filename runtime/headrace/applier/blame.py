@@ -24,7 +24,7 @@ _MOST_LEFT = 200_000
 class Touch(NamedTuple):
     key: Key
     seq: int = 0
-    """0 if the vector is not known, as on the fast path."""
+    """0 if the change is not known, as on the fast path."""
     opcode: str = ""
     table: TableName = TableName("", "")
 
@@ -36,10 +36,10 @@ class Lessons:
     needs_care: bool = False
     tries: int = 0
     verdict: tuple[int, Ruling] | None = None
-    """The vector at which the next try is to stop; this one no longer had its values for the record."""
+    """The change at which the next try is to stop; this one no longer had its values for the record."""
     _failures: list[Failure] = field(default_factory=list)
     _blamed: bytearray = field(default_factory=bytearray)
-    """A byte for each vector, so that millions can be left out."""
+    """A byte for each change, so that millions can be left out."""
 
     def blame(self, seq: int, failure: Failure) -> None:
         if failure not in self._failures:
@@ -85,7 +85,7 @@ class Suspects:
             self.add(rule, touches)
 
     def guilty(self, database: Database, lessons: Lessons) -> Iterator[tuple[Touch, Rule]]:
-        """The last vector to touch each key that still offends.
+        """The last change to touch each key that still offends.
 
         A missing parent's children would each be blamed in turn, a try apiece. Where that would be many tries they are
         all given at once.

@@ -1,4 +1,4 @@
-"""The careful path: vectors one at a time and in order. It alone says which vector failed, and why."""
+"""The careful path: changes one at a time and in order. It alone says which change failed, and why."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -38,7 +38,7 @@ class Outcome:
     absent: list[tuple[int, int]] = field(default_factory=list)
     """The place and the try of each update or delete that found no row."""
     touches: dict[Rule, list[tuple[Key, int]]] = field(default_factory=lambda: defaultdict(list))
-    """Each key with its vector's place. Left to the caller only for a chunk that is not of whole transactions."""
+    """Each key with its change's place. Left to the caller only for a chunk that is not of whole transactions."""
     left: list[tuple[Rule, Key]] = field(default_factory=list)
     """Likewise the foreign keys that a row gave up."""
 
@@ -140,6 +140,8 @@ class CarefulPath:
             sql_state, constraint, column, detail = report
             primary = isinstance(step, Plan) and constraint in step.table.primary_keys
             failure = failures.refused(sql_state, constraint, column, detail, primary)
+            if isinstance(step, Plan) and column in step.table.columns:
+                failure = failures.with_enum_advice(failure, step.table.columns[column].type)
         outcome.failures.append(Failed(at, attempt, event == loop.BLAMED, failure))
 
 

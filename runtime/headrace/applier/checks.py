@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from headrace.applier.definitions import TargetTable
 from headrace.applier.ledger import Ledger
 from headrace.module.database import Database
 from headrace.spec.commands import Finding, problem
@@ -53,10 +52,6 @@ def server_findings(ledger: Ledger) -> Iterator[Finding]:
             yield problem(
                 "PrivilegeMissing", f"Role {role} may not {what} on the target.", f"GRANT {grant} TO {quote(role)};"
             )
-
-
-def privilege_findings(database: Database, table: TargetTable) -> Iterator[Finding]:
-    return access_findings(database, table.name)
 
 
 def access_findings(database: Database, name: TableName) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""A run of vectors that is applied in one go: whole transactions, or a part of one large unit."""
+"""A run of changes that is applied in one go: whole transactions, or a part of one large unit."""
 
 from bisect import bisect_right
 from collections.abc import Collection
@@ -28,7 +28,7 @@ class Truncation(NamedTuple):
 
 
 Step = Route | Truncation | SkippedVector | None
-"""What to do with a vector. None passes it over, as for a table that waits for its copy."""
+"""What to do with a change. None passes it over, as for a table that waits for its copy."""
 
 
 class Note(NamedTuple):
@@ -51,7 +51,7 @@ class Chunk:
     begins: list[bytes] = field(default_factory=list)
     """The Begin message of each."""
     unit: Commit | None = None
-    """The large unit that this is a part of, with the number of its vectors that came before."""
+    """The large unit that this is a part of, with the number of its changes that came before."""
     vectors_before: int = 0
     is_plain: bool = True
     """Every step is a Plan or None."""
@@ -67,7 +67,7 @@ class Chunk:
         return max(0, bisect_right(self.starts, at) - 1)
 
     def place(self, at: int) -> tuple[Commit, int]:
-        """The vector's transaction, and its number there."""
+        """The change's transaction, and its number there."""
         if self.unit:
             return self.unit, self.vectors_before + at + 1
         transaction = self.transaction_of(at)
@@ -85,7 +85,7 @@ class Chunk:
         )
 
     def split(self, places: Collection[int]) -> tuple["Chunk", "Chunk"]:
-        """The chunk without the vectors at these places, and with them alone. Every vector keeps its place."""
+        """The chunk without the changes at these places, and with them alone. Every change keeps its place."""
         rest = list(self.steps)
         chosen: list[Step] = [None] * len(rest) if places else []
         for at in places:

@@ -28,7 +28,7 @@ class Conflicts:
         self._resolutions = ledger.own(RESOLUTIONS)
 
     def write(self, wire: Wire, rows: list[Row]) -> None:
-        """A vector that fails again takes the place of its earlier record, and is open again."""
+        """A change that fails again takes the place of its earlier record, and is open again."""
         aborted = b"%d" % (self._ledger.position.aborted_at or 0)
         if again := [f"{int(row[0])}:{int(row[1])}" for row in rows if row[0] == aborted]:
             wire.run(compose("DELETE FROM {} c WHERE {}", self._resolutions, self.by_ids(again)).as_bytes())
@@ -54,7 +54,7 @@ class Conflicts:
             self._database.execute(compose("DELETE FROM {} c WHERE {}", table, self._ours))
 
     def close(self, which: Sql, resolution: str) -> None:
-        """Closes the open records that match, and lowers their tables' counts of skipped vectors."""
+        """Closes the open records that match, and lowers their tables' counts of skipped changes."""
         statement = compose(
             "WITH open AS (SELECT {key}, vector_data ->> 'table' AS source, error_handle_action"
             " FROM {records} c WHERE {which}),"

@@ -188,9 +188,6 @@ class Definitions:
             self._known[name] = self._read(name)
         return self._known[name][0]
 
-    def __contains__(self, name: TableName) -> bool:
-        return name in self._known
-
     def default_is(self, column: TargetColumn, backfill: str | None) -> bool:
         """Whether a row that is inserted without the column gets this value, spelled as the catalog keeps it."""
         if not column.has_default or backfill is None:

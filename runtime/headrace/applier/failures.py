@@ -1,9 +1,10 @@
-"""Why one vector was not applied."""
+"""Why one change was not applied."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 from headrace.applier.rules import Rule
+from headrace.module.types import Type
 from headrace.policy.classify import classify_data_error
 from headrace.spec.handler import ErrorType, Subtype
 
@@ -33,7 +34,7 @@ class Failure(NamedTuple):
     """Safe for status: it quotes no value."""
     constraint: str | None = None
     detail: str = ""
-    """The server's own words, which go only where the vector goes."""
+    """The server's own words, which go only where the change goes."""
     column: str | None = None
     is_of_table: bool = False
     """The table's next change would fail alike, so there is no point in skipping this one."""
@@ -59,6 +60,13 @@ def _meaning(
     named = [f"{kind} {name}" for kind, name in (("column", column), ("constraint", constraint)) if name]
     where = f" ({', '.join(named) or sql_state})"
     return *classify_data_error(sql_state, on_primary_key), sql_state, summary + where
+
+
+def with_enum_advice(failure: Failure, type: Type) -> Failure:
+    """For a failure in a column of this type. A label that an enum lacks has no SQLSTATE of its own."""
+    if failure.sql_state == "22P02" and any(it.kind == "e" for it in type.walk()):
+        return failure._replace(summary=f"{failure.summary}; `headrace schema` adds any value that its enum lacks")
+    return failure
 
 
 def broke(rule: Rule) -> Failure:

@@ -59,7 +59,7 @@ def _apply_run(wire: Wire, careful: CarefulPath, steps: list[Any], payloads: lis
 
 
 def _write_sets(wire: Wire, plan: Plan, group: list[Payload], touches: Touches) -> list[Payload]:
-    """Returns the vectors from the first piece on that needs its order kept."""
+    """Returns the changes from the first piece on that needs its order kept."""
     group = in_key_order(plan, group)
     first = group[0]
     width = len(first) if isinstance(first, bytes) else sum(len(value) + 5 for value in first[2] or ()) + 8

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from headrace.applier.careful import CarefulPath
-from headrace.applier.checks import privilege_findings
+from headrace.applier.checks import access_findings
 from headrace.applier.conflicts import Conflicts
 from headrace.applier.definitions import Definitions
 from headrace.applier.ledger import Ledger
@@ -55,12 +55,12 @@ class Kit:
         reporter.waiting_since = min(filter(None, waits), default=None)
 
     def _find_obstacle(self, name: str, state: TableState) -> str | None:
-        table = self.definitions.get(state.destination)
-        if table is None:
+        if state.target is None or state.target.is_missing:
             return f"{name} waits until the target has {state.destination}; `headrace schema` prints the DDL."
-        parent = self.ledger.tables.get(state.detached_from or "")
-        if parent and parent.destination != state.destination and parent.destination in table.family:
-            return f"{name} was detached on the source, and waits until it is detached on the target too."
-        for finding in privilege_findings(self.database, table):
+        for finding in access_findings(self.database, state.destination):
             return f"{name} waits for a privilege on the target. Run: {finding.cure}"
+        parent = self.ledger.tables.get(state.detached_from or "")
+        table = self.definitions.get(state.destination) if parent else None
+        if parent and table and parent.destination != state.destination and parent.destination in table.family:
+            return f"{name} was detached on the source, and waits until it is detached on the target too."
         return None

@@ -1,7 +1,7 @@
-"""The PL/pgSQL function of the careful path, which applies vectors one by one on the server.
+"""The PL/pgSQL function of the careful path, which applies changes one by one on the server.
 
-Each vector has a subtransaction, so one that fails leaves no trace. Given the ends of the transactions, the function
-also judges the rules at each, and tries the transaction again without the vectors to blame. It decides nothing else:
+Each change has a subtransaction, so one that fails leaves no trace. Given the ends of the transactions, the function
+also judges the rules at each, and tries the transaction again without the changes to blame. It decides nothing else:
 it reports every failure of every try, and the handlers are asked afterwards.
 """
 
@@ -205,7 +205,7 @@ def _statements(operation: Operation, numbers: dict[Rule, int]) -> Sql:
     ]
     row = plan.match(operation.old) if kind != INSERT else sql.SQL("")
     if kind != INSERT and not plan.key_index:
-        # One vector is one row, even where rows are alike. Finding it may take a scan, so that is done once.
+        # One change is one row, even where rows are alike. Finding it may take a scan, so that is done once.
         find = "SELECT t.tableoid, t.ctid INTO hr.part, hr.place FROM {} t WHERE {} LIMIT 1;"
         steps.append(compose(find, plan.table.rows, row))
         row = sql.SQL("t.ctid = hr.place AND t.tableoid = hr.part")

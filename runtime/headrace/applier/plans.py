@@ -1,4 +1,4 @@
-"""How the vectors of one relation fit one table of the target."""
+"""How the changes of one relation fit one table of the target."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -33,7 +33,7 @@ def take_all_apart(payloads: list[Payload]) -> list[Change]:
 
 
 class Route:
-    """Where a relation's vectors are bound. By itself, it is one on which every vector fails."""
+    """Where a relation's changes are bound. By itself, it is one on which every change fails."""
 
     def __init__(
         self, source: Relation, destination: TableName, skipped: frozenset[str], failure: Failure | None

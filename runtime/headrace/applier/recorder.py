@@ -1,4 +1,4 @@
-"""Writes the records of failed vectors to the conflict table and to the topics.
+"""Writes the records of failed changes to the conflict table and to the topics.
 
 They are held back until their transaction is about to commit, so that none is published for a try that is undone.
 """

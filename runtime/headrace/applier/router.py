@@ -71,8 +71,11 @@ class Router:
         )
 
     def route_to_write(self, relation: Relation, arriving: frozenset[str] = frozenset()) -> Route:
-        route = self.used[str(relation.table)] = self.route(relation, arriving)
-        self._watch.review(route.destination)
+        """The table's signature is then no older than the definition that the route goes by."""
+        route = self.route(relation, arriving)
+        while self._watch.review(route.destination):
+            route = self.route(relation, arriving)
+        self.used[str(relation.table)] = route
         return route
 
     def are_routes_outdated(self) -> bool:
@@ -115,8 +118,10 @@ class Router:
                 for name in self._named(int.from_bytes(message[1:5])):
                     chunk.note(name, int.from_bytes(message[5:9]))
         # A frame may open with a table's former shape, which none of its changes has.
-        for plan in self._unused.intersection(chunk.steps[start:]) if self._unused else ():
-            self.note_use(plan)
+        if self._unused:
+            steps = set(map(id, chunk.steps[start:]))
+            for plan in [it for it in self._unused if id(it) in steps]:
+                self.note_use(plan)
 
     def note_use(self, plan: Plan) -> None:
         """Rows that are written in this shape may not be as the table's state supposes."""

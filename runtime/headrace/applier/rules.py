@@ -101,7 +101,7 @@ class Rule:
 
 
 class Touches:
-    """The keys that a chunk touched, without their vectors."""
+    """The keys that a chunk touched, without their changes."""
 
     def __init__(self) -> None:
         self._keys: dict[Rule, set[Key]] = defaultdict(set)

@@ -27,7 +27,7 @@ _OPERATIONS = {"I": "An INSERT into", "U": "An UPDATE of", "D": "A DELETE from",
 
 
 class Case(NamedTuple):
-    """A failed vector, and what was ruled."""
+    """A failed change, and what was ruled."""
 
     commit: Commit
     seq: int
@@ -90,7 +90,7 @@ class Case(NamedTuple):
 
 
 class Stop(Exception):
-    """A handler, or the lack of one, stops the applier at this vector."""
+    """A handler, or the lack of one, stops the applier at this change."""
 
     def __init__(self, case: Case, transaction: int) -> None:
         self.case = case
@@ -100,12 +100,12 @@ class Stop(Exception):
 
 class Court:
     def __init__(self, judge: Judge | None, manual_skips: Container[str]) -> None:
-        """With no judge every vector is skipped, which lets a repair learn of all that would fail."""
+        """With no judge every change is skipped, which lets a repair learn of all that would fail."""
         self.judge = judge
         self._manual_skips = manual_skips
 
     def hear(self, chunk: Chunk, outcome: Outcome) -> Iterator[tuple[Failed, Ruling]]:
-        """Yields the vectors that are skipped in the end, or raises Stop."""
+        """Yields the changes that are skipped in the end, or raises Stop."""
         by_transaction = defaultdict(list)
         for failed in outcome.failures:
             by_transaction[chunk.transaction_of(failed.at)].append(failed)
@@ -136,14 +136,14 @@ def final_try(failures: list[Failed]) -> int:
 
 
 def _met_in(failures: list[Failed], attempt: int) -> list[Failed]:
-    """A try meets the vectors left out or failing as it goes, and at its end those newly to blame."""
+    """A try meets the changes left out or failing as it goes, and at its end those newly to blame."""
     during = [it for it in failures if (it.attempt < attempt if it.blamed else it.attempt in (attempt, EVERY_TRY))]
     at_end = [it for it in failures if it.blamed and it.attempt == attempt]
     return _one_each(during) + _one_each(at_end)
 
 
 def _one_each(failures: list[Failed]) -> list[Failed]:
-    """In order. A vector to blame for two constraints is held to the foreign key."""
+    """In order. A change to blame for two constraints is held to the foreign key."""
     ordered = sorted(failures, key=lambda it: (it.at, it.failure.sql_state))
     return [next(same) for _, same in groupby(ordered, key=lambda it: it.at)]
 

@@ -1,7 +1,7 @@
-"""Picks out the vectors that are bound to fail, so that a few bad ones do not cost the rest the fast path.
+"""Picks out the changes that are bound to fail, so that a few bad ones do not cost the rest the fast path.
 
 It only predicts. The careful path then tries each of them, and unless each fails as predicted the whole chunk is done
-again with care. It looks only for failures that do not depend on the vector's place in the chunk.
+again with care. It looks only for failures that do not depend on the change's place in the chunk.
 """
 
 from collections import Counter, defaultdict
@@ -32,7 +32,7 @@ class Trouble(NamedTuple):
 
 
 class _Group(NamedTuple):
-    """One plan's vectors."""
+    """One plan's changes."""
 
     plan: Plan
     places: list[int]
@@ -63,14 +63,14 @@ class Sieve:
         return foreseeable == seen
 
     def suspects(self, chunk: Chunk) -> dict[int, Trouble]:
-        """By their place in the chunk. Leaves the vectors that it had to read taken apart, so none is parsed twice."""
+        """By their place in the chunk. Leaves the changes that it had to read taken apart, so none is parsed twice."""
         plans = [it for it in dict.fromkeys(chunk.steps) if isinstance(it, Plan)] if chunk.is_plain else []
         writers = Counter(plan.destination for plan in plans)
         if any(plan.table.has_triggers for plan in plans) or max(writers.values(), default=0) > 1:
             return {}
         groups = _Groups(chunk, {plan.destination: plan for plan in plans})
         found: dict[int, Trouble] = {}
-        # A vector with several faults meets them in this order, and so is put down for the first.
+        # A change with several faults meets them in this order, and so is put down for the first.
         for trouble in sorted(
             self._troubles, key=lambda it: (_FOREIGN_KEY, _UNIQUE, _CHECK, _NOT_NULL).index(it.sql_state)
         ):
@@ -177,7 +177,7 @@ def _trouble(chunk: Chunk, at: int, sql_state: str, constraint: str | None) -> T
 
 
 def _positions(plan: Plan, names: Iterable[str | None]) -> list[int]:
-    """Empty unless the vectors carry every one of the columns."""
+    """Empty unless the changes carry every one of the columns."""
     positions = [plan.position.get(name or "", -1) for name in names]
     return positions if set(positions) <= set(plan.written) else []
 

@@ -7,7 +7,8 @@ import psycopg
 from psycopg import sql
 
 from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, slot, text_array
-from headrace.applier.failures import refused
+from headrace.applier.definitions import TargetColumn
+from headrace.applier.failures import refused, with_enum_advice
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Key, Rule, to_key
 from headrace.module.database import Database
@@ -30,8 +31,9 @@ class Counts(NamedTuple):
 
 
 class Misfit(Exception):
-    def __init__(self, sql_state: str, column: str | None) -> None:
-        self.failure = refused(sql_state, "", column or "", "", False)
+    def __init__(self, sql_state: str, column: TargetColumn | None) -> None:
+        failure = refused(sql_state, "", column.name if column else "", "", False)
+        self.failure = with_enum_advice(failure, column.type) if column else failure
 
 
 class Staging:
@@ -249,7 +251,7 @@ class Staging:
                 for it in self._plan.casts(self._plan.written, slot)
             )
             at = next((at for at, it in zip(self._plan.written, probes, strict=True) if self._data_error(it)), None)
-            raise Misfit(state, None if at is None else self._plan.columns[at].name)
+            raise Misfit(state, None if at is None else self._plan.columns[at])
 
     def _data_error(self, statement: Sql) -> str | None:
         try:

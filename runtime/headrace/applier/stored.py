@@ -1,4 +1,4 @@
-"""Reads vectors back from their conflict records."""
+"""Reads changes back from their conflict records."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def stored_change(relation: Relation, vector: dict[str, Any]) -> Change:
 
 
 def mapped_rows(plan: Plan, vector: dict[str, Any], positions: list[int]) -> list[Row]:
-    """The vector's old and new row as the target would have them, where all of `positions` can be had."""
+    """The change's old and new row as the target would have them, where all of `positions` can be had."""
     rows = (plan.bound.redact(row) for row in stored_change(plan.source, vector) if row is not None)
     return [row for row in rows if all(row[at] != UNCHANGED for at in positions)]
 

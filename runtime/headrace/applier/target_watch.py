@@ -56,18 +56,16 @@ class TargetWatch:
         has_changed = False
         for table, signature in self._read(self._due).items():
             with suppress(psycopg.errors.LockNotAvailable, psycopg.ProgrammingError):
-                if self._follow(table, signature, waits=False):
-                    has_changed = True
-                    self._definitions.drop(table)
+                has_changed |= self._follow(table, signature, waits=False)
         if not self._due:
             ledger.position.target_snapshot = sighting.snapshot
             ledger.is_due = ledger.is_due or bool(self._written_in)
             self._written_in = {}
         return has_changed
 
-    def review(self, table: TableName) -> None:
-        """Before a table is written by a definition that has just been read."""
-        self._follow(table, self._read([table])[table], waits=True)
+    def review(self, table: TableName) -> bool:
+        """Before a table is written. Returns whether it has changed, in which case its definition is forgotten."""
+        return self._follow(table, self._read([table])[table], waits=True)
 
     def check_files(self, written: Iterable[str], truncated: Collection[str]) -> bool:
         """Before a commit: whether the rows went into the files that were last reviewed, or that we made."""
@@ -124,6 +122,8 @@ class TargetWatch:
                 self.forget_unsent_columns(ledger.edit(name))
                 has_changed = True
         self._due.discard(table)
+        if has_changed:
+            self._definitions.drop(table)
         return has_changed
 
 

@@ -44,7 +44,7 @@ class Work:
         self.lessons = lessons
         self.record = record
         self.absent: Counter[bool] = Counter()
-        """By whether the vector was a delete."""
+        """By whether the change was a delete."""
         self.vectors = 0
         self.paths: Counter[str] = Counter()
         self.truncated: set[str] = set()

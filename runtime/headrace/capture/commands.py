@@ -99,7 +99,7 @@ class CaptureCommands:
         with self._supervisor.skipping() as error:
             memory = self._state.capture
             memory.skips = [*memory.skips, str(error.vector)][-_MOST_SKIPS_KEPT:]
-        yield Done(message=f"Capture records and skips the vector of {error.table}, and goes on.")
+        yield Done(message=f"Capture records and skips the change of {error.table}, and goes on.")
 
     def _mark(self, _: dict[str, Any]) -> Iterator[dict[str, int]]:
         with self._source.server.connect() as database:

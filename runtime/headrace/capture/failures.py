@@ -20,7 +20,7 @@ class Place(NamedTuple):
     seq: int
     xid: int
     name: str
-    """Names the vector in a way that holds when it is read again."""
+    """Names the change in a way that holds when it is read again."""
 
 
 class Failures:
@@ -41,7 +41,7 @@ class Failures:
         new: Row | None,
         place: Place | None,
     ) -> bytes:
-        """Returns the marker that takes the vector's place in the stream.
+        """Returns the marker that takes the change's place in the stream.
 
         A row that a command reads has no place: the command reports it, and no handler hears of it.
         """
@@ -60,7 +60,7 @@ class Failures:
         return messages.encode(messages.SKIPPED, marker)
 
     def _rule(self, failed: messages.SkippedVector, destination: TableName, place: Place) -> str | None:
-        """Records the vector, and returns the handler that skips it."""
+        """Records the change, and returns the handler that skips it."""
         type, ruling = ErrorType.TRANSFORMATION, Ruling(Action.CONTINUE, None)
         if place.name not in self._reporter.state.capture.skips:
             ruling = self._judge.rule(Edge.CAPTURE_QUEUE, type, None, failed.opcode, failed.table)

@@ -74,7 +74,7 @@ class Framer:
         if (at := kinds.rfind(BEGIN)) >= 0:
             self._commit = pgoutput.decode_begin(messages[at])
         after = None if ends_at is None else self._checkpoint(ends_at, self._commit)
-        # No vector is skipped before Kafka has its record.
+        # No change is skipped before Kafka has its record.
         self._records.flush()
         version = max((it for kind, it in FRAME_VERSIONS.items() if kind in kinds), default=1)
         self._writer.write(

@@ -1,4 +1,4 @@
-"""The change topic as one JSON object for each vector."""
+"""The change topic as one JSON object for each change."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

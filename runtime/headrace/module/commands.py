@@ -22,7 +22,7 @@ Command = Callable[[dict[str, Any]], Iterable[object]]
 """Yields its answer line by line. It yields None while it waits, so that it can be ended if its caller has left."""
 
 _MAX_REQUEST_BYTES = 16 * 2**20
-_KEEP_ALIVE_SECONDS = 5
+_KEEP_ALIVE_SECONDS = 1
 
 
 class Refused(Exception):

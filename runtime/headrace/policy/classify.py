@@ -44,7 +44,8 @@ def classify_session_error(
     side = "source" if edge == Edge.SOURCE_CAPTURE else "target"
     at = f" at {place}" if place else ""
     if sql_state.startswith(_CONTENTION):
-        message = f"Waiting for another session on the {side}{at} ({name}); pg_stat_activity shows which."
+        what = "a lock of another session" if sql_state == "55P03" else "another session"
+        message = f"Waiting for {what} on the {side}{at} ({name}); pg_stat_activity shows which."
         return Contention(edge, "Blocked", message, sql_state=sql_state)
     for prefix, (reason, words) in _UNREACHABLE.items():
         if sql_state.startswith(prefix) and sql_state != "25P02":

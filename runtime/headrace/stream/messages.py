@@ -3,7 +3,7 @@
 A copy is one unit: CopyStart, then for each table a Relation, TABLE_START, any number of ROWS and TABLE_END. Each of
 the last three has the relation's id after its first byte; ROWS goes on with lines in COPY's text format.
 
-LOST and a relation's id stand in for a vector that capture could not pass on safely, so its table needs a resync.
+LOST and a relation's id stand in for a change that capture could not pass on safely, so its table needs a resync.
 
 PARTITION_WRITTEN, a table's id and a partition's precede the first change in that partition since the source last
 described it. The source describes a partition again after any DDL on it, TRUNCATE included.
@@ -177,7 +177,7 @@ class CopyStart(Model):
 
 
 class SkippedVector(Model):
-    """Stands in for a vector that capture skipped, so that each target lists it too."""
+    """Stands in for a change that capture skipped, so that each target lists it too."""
 
     table: TableName
     opcode: str

@@ -1,4 +1,4 @@
-"""The record of a vector that failed, and its form in the error and conflict topics."""
+"""The record of a change that failed, and its form in the error and conflict topics."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class ErrorRecord(NamedTuple):
     seq: int
     xid: int
     table: TableName
-    """The table that the vector was bound for."""
+    """The table that the change was bound for."""
     opcode: str
     type: ErrorType
     subtype: Subtype | None
@@ -36,7 +36,7 @@ class ErrorRecord(NamedTuple):
 
 
 def describe_vector(relation: Relation, old: Row | None, new: Row | None) -> dict[str, Any]:
-    """The vector as the conflict table keeps it."""
+    """The change as the conflict table keeps it."""
     key = [column.name for column in relation.columns if column.identity]
     vector: dict[str, Any] = {"table": str(relation.table), "key": key, "fullIdentity": relation.full_identity}
     if old is not None:
