@@ -161,7 +161,9 @@ def remove_partition(model):
     if not (table := _partitioned(model)) or len(table.partitions) < 2:
         return None
     name = table.partitions.pop(model.pick(list(table.partitions)))
-    return alter(table, f"DETACH PARTITION {name}") if model.chance(0.6) else each_side(table, f"DROP TABLE {name}")
+    # A partition that is detached from a mapped table would need a mapping of its own.
+    detaches = model.chance(0.6) and not table.mapped_in
+    return alter(table, f"DETACH PARTITION {name}") if detaches else each_side(table, f"DROP TABLE {name}")
 
 
 def uses(model, *types):

@@ -6,6 +6,7 @@ import pytest
 from confluent_kafka import OFFSET_END, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
+from headrace_lab import PostgreSQL
 from tests import manifests
 from tests.integration.databases import Database
 
@@ -14,6 +15,19 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
 
 @pytest.fixture
 def graph(pipeline):
+    return prepared(pipeline)
+
+
+@pytest.fixture
+def graph_on_own_source(lab, make_pipeline):
+    """On a shared server an open writer would hold up everyone's slots and copies."""
+    with PostgreSQL(lab.source.version) as server:
+        pipeline = make_pipeline(server)
+        yield prepared(pipeline)
+        pipeline.stop()
+
+
+def prepared(pipeline):
     pipeline.spec["source"] |= {"slot": {"name": pipeline.name}, "publication": {"name": pipeline.name}}
     pipeline.both(TABLE)
     pipeline.source("INSERT INTO t SELECT g, 'copied' FROM generate_series(1, 100) g")
@@ -121,7 +135,8 @@ def test_a_gap_waits_for_a_person_where_the_graph_says_so(graph):
     await_healed(graph)
 
 
-def test_three_unfinished_resyncs_in_a_row_abort(graph):
+def test_three_unfinished_resyncs_in_a_row_abort(graph_on_own_source):
+    graph = graph_on_own_source
     graph.start()
     with graph.source.connect() as writer, writer.transaction():
         # No copy can begin while a transaction that has written stays open.

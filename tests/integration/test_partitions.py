@@ -104,6 +104,17 @@ def test_a_detached_partition_joins_as_a_table_and_stops_nothing(pipeline):
     assert pipeline.conflicts() == []
 
 
+def test_a_partition_detached_from_a_mapped_table_waits_for_a_mapping_and_stops_nothing(pipeline):
+    pipeline.both(PARTITIONED.format("p"))
+    pipeline.target("ALTER TABLE p RENAME v TO w")
+    pipeline.source("INSERT INTO p VALUES (1, 1)")
+    pipeline.spec["targets"][0]["mappings"] = [{"table": "p", "columns": [{"name": "v", "to": "w"}]}]
+    pipeline.start()
+    pipeline.both("ALTER TABLE p DETACH PARTITION p_low")
+    pipeline.await_sync("False", "public.p_low waits", "no column v")
+    pipeline.await_catalogs_read()
+
+
 def test_a_keyed_table_is_replicated_whichever_of_its_parts_has_a_full_identity(pipeline):
     full = {"root_full": "root_full", "onto_keyless": "onto_keyless", "leaf_full": "leaf_full_low"}
     for table, part in full.items():

@@ -161,6 +161,7 @@ _CHECKS = """
     FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[]) AND contype = 'c'
 """
 # A sum, so that one query can check many tables. It leaves out pg_class, which our own TRUNCATE changes.
+# A foreign key's trigger leads to the table at its other end, whose names the rules use.
 _STAMP = """
     SELECT coalesce(sum(part), 0) FROM (
         SELECT to_regclass(name)::oid::int8 FROM unnest(%(names)s::text[]) name
@@ -168,7 +169,9 @@ _STAMP = """
                                                  ELSE (SELECT xmin::text::int8 FROM pg_type WHERE oid = atttypid) END
                   FROM pg_attribute WHERE attrelid = ANY (%(oids)s::oid[]) AND attnum > 0
         UNION ALL SELECT xmin::text::int8 FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[])
-        UNION ALL SELECT xmin::text::int8 FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[])
+        UNION ALL SELECT xmin::text::int8 + hashtext(tgconstrrelid::regclass::text)
+                         + (SELECT coalesce(sum(xmin::text::int8), 0) FROM pg_attribute WHERE attrelid = tgconstrrelid)
+                  FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT indexrelid::int8 FROM pg_index WHERE indrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT inhrelid::int8 FROM pg_inherits WHERE inhparent = ANY (%(oids)s::oid[])
     ) AS parts(part)

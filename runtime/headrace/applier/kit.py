@@ -13,6 +13,7 @@ from headrace.applier.target_watch import TargetWatch
 from headrace.applier.tracking import TableState
 from headrace.module.database import Database
 from headrace.module.reporter import Reporter
+from headrace.spec.tables import TableName
 
 
 @dataclass
@@ -63,4 +64,6 @@ class Kit:
         table = self.definitions.get(state.destination) if parent else None
         if parent and table and parent.destination != state.destination and parent.destination in table.family:
             return f"{name} was detached on the source, and waits until it is detached on the target too."
+        if not state.joined and (misfit := self.router.route(state.facts.relation(TableName.parse(name))).failure):
+            return f"{name} waits, because {misfit.summary}."
         return None

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+import psycopg
+
 from headrace.applier.chunks import BATCH_BYTES, Chunk
 from headrace.applier.errands import Errands
 from headrace.applier.feed import Feed, source_replaced
@@ -63,6 +65,14 @@ class Session:
                 if frame or self._feed.is_at_end:
                     self._between_units()
             except Again:
+                self._transactions.roll_back()
+                self._feed.rewind()
+            except psycopg.ProgrammingError:
+                # A statement may have named what DDL has since taken away.
+                used = [it.destination for it in self._kit.router.used.values()]
+                self._kit.database.rollback()
+                if not self._kit.definitions.drop_outdated(used):
+                    raise
                 self._transactions.roll_back()
                 self._feed.rewind()
             except HistoryDiverged:

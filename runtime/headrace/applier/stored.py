@@ -5,11 +5,13 @@ from typing import Any
 from headrace.applier.plans import Change, Plan
 from headrace.rows import NULL, UNCHANGED, Relation, Row
 from headrace.stream.messages import TableFacts
+from headrace.stream.pgoutput import fill_unchanged
 
 
 def stored_change(relation: Relation, vector: dict[str, Any]) -> Change:
     """In the relation's present shape, with UNCHANGED for what the record does not hold."""
-    return _row(relation, vector.get("old")), _row(relation, vector.get("new"))
+    old, new = _row(relation, vector.get("old")), _row(relation, vector.get("new"))
+    return old, fill_unchanged(relation, old, new) if old and new else new
 
 
 def mapped_rows(plan: Plan, vector: dict[str, Any], positions: list[int]) -> list[Row]:
