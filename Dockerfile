@@ -3,8 +3,8 @@ ARG BASE=python:3.13-slim
 # A stage of its own, so that the dependency layer is rebuilt only when the list itself changes.
 FROM ${BASE} AS requirements
 COPY pyproject.toml /
-RUN python3 -c 'import tomllib; print(*tomllib.load(open("/pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-    > /requirements.txt
+RUN python3 -c 'import tomllib; project = tomllib.load(open("/pyproject.toml", "rb"))["project"]; \
+print(*project["dependencies"], *project["optional-dependencies"]["msk"], sep="\n")' > /requirements.txt
 
 FROM ${BASE}
 # For a build with no package index, from wheels in a mounted folder.

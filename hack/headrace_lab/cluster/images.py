@@ -2,16 +2,18 @@
 
 import platform
 import shlex
+import shutil
 import sys
 import tomllib
 from pathlib import Path
 
 from headrace_lab.debian import LIBRARIES, debian_tree
+from headrace_lab.interpreter import shipped_python, shipped_version
 from headrace_lab.places import CHECKOUT, cached, locked
 from headrace_lab.programs import Argument, run
 
 BASE_IMAGE = "localhost/headrace-base:lab"
-BASE_PACKAGES = "python3,python3-venv"
+BASE_PACKAGES = "ca-certificates,netbase,tzdata"
 
 
 class ImageBuilder:
@@ -20,7 +22,9 @@ class ImageBuilder:
     def __init__(self) -> None:
         self._tools = debian_tree("buildah", "buildah", "runc", "mmdebstrap")
         suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
-        self._store = cached("images", (suite, BASE_PACKAGES), lambda store: self._bootstrap(store, suite))
+        python = shipped_python()
+        recipe = suite, BASE_PACKAGES, python
+        self._store = cached("images", recipe, lambda store: self._bootstrap(store, suite, python))
         self._wheels = self._download_wheels()
 
     def export_sandbox(self, name: str, archive: Path) -> None:
@@ -41,23 +45,25 @@ class ImageBuilder:
             self._build(self._store, name, *arguments)
             self._buildah(self._store, "push", "--quiet", name, f"docker-archive:{archive}:{name}")
 
-    def _bootstrap(self, store: Path, suite: str) -> None:
+    def _bootstrap(self, store: Path, suite: str, python: Path) -> None:
         context = store / "base"
         context.mkdir()
         options = ["--quiet", "--variant=essential", f"--include={BASE_PACKAGES}"]
         options += [f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "info", "locale", "man")]
         environment = {"TMPDIR": str(store), "PATH": f"{self._tools}/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
         run("unshare", "--mount", "mmdebstrap", *options, suite, context / "root.tar", env=environment)
-        (context / "Dockerfile").write_text("FROM scratch\nADD root.tar /\nENV PATH=/usr/local/bin:/usr/bin:/bin\n")
+        # The distribution's Python is not the version that ships. This one keeps its path, which its files embed.
+        run("tar", "--create", f"--file={context}/python.tar", "--directory=/", python.relative_to("/"))
+        steps = ["FROM scratch", "ADD root.tar /", "ADD python.tar /", f"ENV PATH={python}/bin:/usr/bin:/bin"]
+        (context / "Dockerfile").write_text("\n".join(steps))
         self._build(store, BASE_IMAGE, context)
-        (python,) = run("tar", "-tf", context / "root.tar", "--wildcards", "./usr/bin/python3.[0-9][0-9]").split()
-        (store / "python-version").write_text(python.rpartition("python")[2])
-        (context / "root.tar").unlink()
+        shutil.rmtree(context)
 
     def _download_wheels(self) -> Path:
         project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-        requirements = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
-        version = (self._store / "python-version").read_text()
+        requirements = [*project["project"]["dependencies"], *project["project"]["optional-dependencies"]["msk"]]
+        requirements += project["build-system"]["requires"]
+        version = shipped_version()
         download = [sys.executable, "-m", "pip", "download", "--only-binary=:all:", f"--python-version={version}"]
         return cached("wheels", (version, requirements), lambda into: run(*download, "-d", into, *requirements))
 
