@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tests.integration.traps import USERS_CODE
+
 # By the name that each defines. A script holds only those that it mentions.
 DEFINITIONS = {
     "citext": "CREATE EXTENSION citext",
@@ -12,6 +14,7 @@ DEFINITIONS = {
     "positive": "CREATE DOMAIN positive AS int CHECK (VALUE > 0)",
     "pair": "CREATE TYPE pair AS (a int, b text)",
     "caseless": "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+    "is_sound": USERS_CODE,
     # Digests hardly compress, so a few hundred of them are stored out of line.
     "noise": "CREATE FUNCTION noise(size int) RETURNS text IMMUTABLE"
     " RETURN (SELECT string_agg(md5((size + g)::text), '') FROM generate_series(1, size) g)",

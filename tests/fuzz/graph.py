@@ -1,5 +1,6 @@
 """A pipeline that is watched all the while, and that leaves nothing on the servers."""
 
+import copy
 import json
 import subprocess
 import time
@@ -46,8 +47,8 @@ class Graph(Pipeline):
             self.handle("skip", tables=[wanted["skipViolations"]])
         for module, part in (("capture", self.spec["source"]), ("applier", self.spec["targets"][0])):
             if module in wanted:
-                part.setdefault("mappings", []).append(wanted[module])
-                self.mappings.append(wanted[module])
+                self.mappings.append(copy.deepcopy(wanted[module]))
+                part.setdefault("mappings", []).append(self.mappings[-1])
 
     def in_sync(self, status=None):
         return manifests.conditions(status or self.status()).get("InSync", {"status": "Unknown", "message": ""})

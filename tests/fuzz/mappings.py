@@ -14,6 +14,7 @@ _FORMULAS = (
     ("coalesce(value, 0) + 1", "coalesce({}, 0) + 1", Type("int", ("1", "-5")), "int"),
 )
 FORMULAS_AS_SQL = {formula: sql for formula, sql, _, _ in _FORMULAS}
+CLEAR = "confidential"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ def add_mapping(model, table):
         table.mapped_to = f"{table.name}_mapped"
     makers = model.random.sample([_renamed, _dropped, _computed, _constant], model.random.randint(1, 3))
     table.mapped_columns = [make(model, f"m{model.fresh()}") for make in makers]
+
+
+def add_maskable_column(model, table):
+    table.mapped_in, table.maskable = table.mapped_in or model.pick(["capture", "applier"]), f"m{model.fresh()}"
+    incoming = Column(table.maskable, Type("text", (f"'{CLEAR} a'", f"'{CLEAR} b' || noise(300)")))
+    table.mapped_columns.append(MappedColumn({"name": table.maskable, "to": table.maskable}, incoming, "text"))
 
 
 def _renamed(model, name):

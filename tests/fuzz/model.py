@@ -29,6 +29,7 @@ class Table:
     columns: list[Column] = field(default_factory=list)
     """Those that DDL may change."""
     computed: list[str] = field(default_factory=list)
+    has_users_code: bool = False
     unique: str = ""
     """How the column `u` is kept unique, if there is one."""
     partitions: dict[int, str] = field(default_factory=dict)
@@ -43,6 +44,8 @@ class Table:
     mapped_to: str = ""
     mapped_columns: list = field(default_factory=list)
     mapped_in: str = ""
+    maskable: str = ""
+    """A column that passes in clear until a later round masks it."""
     numbers: list[int] = field(default_factory=list)
     """Those that its rows may have. No statement relies on one being there, or not."""
 

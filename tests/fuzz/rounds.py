@@ -19,7 +19,8 @@ def generate(seed, version):
     # It must come first, as a copy that an earlier round caused could be laid at its door.
     if model.chance(0.1):
         kinds[0] = harmless
-    setup = _tables(model, with_handler=conflicts in kinds)
+    setup = _tables(model, with_handler=conflicts in kinds, with_mask=masked in kinds)
+    setup += [Step("lay_traps")] * model.chance(0.4)
     rounds = []
     for kind in kinds:
         steps, backlog = kind(model)
@@ -37,12 +38,15 @@ def with_definitions(script):
     return Script(script.seed, used + setup, script.rounds)
 
 
-def _tables(model, with_handler):
+def _tables(model, with_handler, with_mask):
     schemas.add_table(model, lambda model: schemas.plain(model, "primary"))
     for _ in range(model.random.randint(2, 4)):
         table = schemas.add_table(model)
         if not table.inherits and model.chance(0.2):
             mappings.add_mapping(model, table)
+    if with_mask:
+        shape = model.pick([schemas.plain, schemas.partitioned, schemas.referring, schemas.insert_only])
+        mappings.add_maskable_column(model, schemas.add_table(model, shape))
     if with_handler:
         schemas.add_table(model, schemas.skipping)
     if model.chance(0.12):
@@ -133,6 +137,12 @@ def conflicts(model):
     return steps + [Step("write", [ending])] * model.chance(0.7), ""
 
 
+def masked(model):
+    table = model.table(lambda it: it.maskable)
+    rule = {"name": table.maskable} | model.pick([{"drop": True}, {"to": table.maskable, "formula": "md5(value)"}])
+    return [*transactions(model, 8, table), Step("mask", manifest=rule), *transactions(model, 8, table)], ""
+
+
 def harmless(model):
     return [*(ddl.harmless(model) for _ in range(6)), Step("expect_no_copy")], ""
 
@@ -146,4 +156,5 @@ ROUNDS = {
     tampered: 3,
     restored_target: 1,
     conflicts: 1,
+    masked: 1,
 }

@@ -1,6 +1,7 @@
 """Plays a script on real servers."""
 
 import json
+import re
 import subprocess
 import time
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ import psycopg
 from tests.fuzz.checkpoint import Checkpoint
 from tests.fuzz.graph import MODULES, Graph
 from tests.fuzz.judge import Judge
+from tests.fuzz.mappings import CLEAR
 from tests.fuzz.script import Failure
 from tests.integration.pipeline import PATIENCE
+from tests.integration.traps import lay_traps
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Runner:
 
     def __init__(self, graph, outcome):
         self._graph, self._outcome = graph, outcome
-        self._is_live = False
+        self._is_live = self._has_masked = False
         self._checkpoint = None
         self._endings = []
         """What the round's steps have left to be done before its checkpoint."""
@@ -60,7 +63,9 @@ class Runner:
     def play(self, script):
         graph = self._graph
         for step in script.setup:
-            if self.both(step):
+            if step.do == "lay_traps":
+                lay_traps(graph.target)
+            elif self.both(step):
                 graph.declare(step.manifest)
         self._checkpoint = Checkpoint(graph, Judge(*graph.sessions.values(), graph.mappings))
         graph.start_and_await_copy()
@@ -74,6 +79,8 @@ class Runner:
             while self._endings:
                 self._endings.pop()()
             self._checkpoint.settle(verify=round_.verify, mend=round_.mend, edited=self._edited)
+            if self._has_masked and CLEAR in self._target_tool("pg_dump", "--data-only").stdout:
+                raise Failure("clear value", "a dump of the target holds a value of the masked column")
             self._edited, self._dump, graph.resumes_left = False, None, 0
         if graph.put_off:
             raise graph.put_off
@@ -169,6 +176,13 @@ class Runner:
         if self._execute("target", [add]):
             self._endings.append(repair)
 
+    def mask(self, step):
+        for rules in (it["columns"] for it in self._graph.mappings):
+            for at, rule in enumerate(rules):
+                if rule.get("name") == step.manifest["name"] and rule != step.manifest:
+                    rules[at], self._has_masked = step.manifest, True
+                    self._graph.apply()
+
     def kill(self, step):
         self._graph.kill(MODULES[step.on])
 
@@ -190,6 +204,8 @@ class Runner:
         self._graph.await_quiet()
         self._dump = self._graph.folder / "dump.sql"
         self._target_tool("pg_dump", "--clean", "--if-exists", "--no-sync", "--file", self._dump).check_returncode()
+        # pg_dump may try to drop a partition's key by itself, which PostgreSQL refuses. The table goes anyway.
+        self._dump.write_text(re.sub(r"(?m)^ALTER TABLE .* DROP CONSTRAINT .*_pkey;$", "", self._dump.read_text()))
 
     def restore(self, step):
         def is_restored():

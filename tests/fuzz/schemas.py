@@ -31,6 +31,7 @@ def plain(model, identity=None, *, alterable=True):
         # A virtual column in the replica identity would make the source's updates fail.
         virtual = model.version >= 18 and not is_full(table) and model.chance(0.5)
         table.computed.append(f"twice int GENERATED ALWAYS AS (n * 2) {'VIRTUAL' if virtual else 'STORED'}")
+    table.has_users_code = model.chance(0.2)
     if model.chance(0.15):
         table.computed.append("ticket bigint GENERATED ALWAYS AS IDENTITY")
     return table
@@ -120,7 +121,10 @@ def identify_partition(table, part):
 
 
 def _columns(table, side):
-    columns = [f"{it.name} {it.type.sql} NOT NULL" for it in table.keys] + ["n int", "v int"]
+    columns = [f"{it.name} {it.type.sql} NOT NULL" for it in table.keys] + [
+        "n int",
+        "v int" + " CHECK (is_sound(v))" * table.has_users_code,
+    ]
     if table.partitions:
         columns.append("part int NOT NULL")
     if table.unique:

@@ -9,7 +9,9 @@ from psycopg import sql
 
 GRANTS = Path(__file__).parents[2] / "sql"
 _READING = "SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = UTC; SET extra_float_digits = 3;"
-_USER_SCHEMAS = "nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'grdl')"
+_USER_SCHEMAS = (
+    "nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'grdl', 'headrace') AND nspname !~ '_headrace$'"
+)
 
 
 class Database:
@@ -47,9 +49,9 @@ class Database:
             connection.execute("RESET ROLE")
             return [_rows(connection.execute(statement)) for statement in statements][-1]
 
-    def grant(self):
+    def grant(self, **more):
         for (schema,) in self.admin(f"SELECT nspname FROM pg_namespace WHERE {_USER_SCHEMAS}"):
-            variables = {"role": self.role, "owner": self.owner, "schema": schema}
+            variables = {"role": self.role, "owner": self.owner, "schema": schema} | more
             options = [f"--set={name}={value}" for name, value in {**variables, "ON_ERROR_STOP": 1}.items()]
             script = GRANTS / f"grants_{self.side}.sql"
             with self.server.connect() as turn:

@@ -65,7 +65,8 @@ class Pipeline:
 
     def start(self, *, grant=True, wait=True):
         if grant:
-            self.source.grant()
+            makes_full = self.spec["source"].get("keylessTables") == "SetReplicaIdentityFull"
+            self.source.grant(**{"identity_full": "on"} if makes_full else {})
             self.target.grant()
         self.write_manifest()
         (self.folder / "status.json").unlink(missing_ok=True)

@@ -15,6 +15,11 @@ MIGRATIONS = {
     "table_dropped": (WRITE, "DROP TABLE {0}"),
     "table_renamed": (WRITE, "ALTER TABLE {0} RENAME TO new_name"),
     "check_added": (WRITE_AND_MEND % "bad", "ALTER TABLE {0} ADD CHECK (v <> 'bad')"),
+    "check_named_apart": (
+        WRITE_AND_MEND % "bad",
+        "DO $$ BEGIN EXECUTE format('ALTER TABLE {0} ADD CONSTRAINT %I CHECK (v <> ''bad'')', current_user); END $$",
+    ),
+    "child_added": ("TRUNCATE {0}", "CREATE TABLE later (id int PRIMARY KEY REFERENCES {0})"),
     "unique_added": (WRITE_AND_MEND % "1", "ALTER TABLE {0} ADD UNIQUE (v)"),
     "reference_added": (WRITE_AND_MEND % "404", "ALTER TABLE {0} ADD FOREIGN KEY (v) REFERENCES known"),
     "label_renamed": (WRITE, "ALTER TYPE mood RENAME VALUE 'b' TO 'c'"),

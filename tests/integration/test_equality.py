@@ -73,3 +73,19 @@ def test_a_row_inserted_under_another_spelling_of_a_deleted_key_is_kept(pipeline
             pipeline.source(f"DELETE FROM {table}", f"INSERT INTO {table} VALUES ('{other}', 'new')")
     pipeline.await_catalogs_read()
     assert {it: pipeline.target(f"SELECT v FROM {it}") for it in SPELLINGS} == {it: [("new",)] for it in SPELLINGS}
+
+
+def test_repair_finds_a_row_on_the_source_by_its_keys_own_equality(pipeline):
+    keys = {"paths": ("ltree", "top.a", "top.a"), "words": ("citext", "word", "WORD")}
+    pipeline.both("CREATE EXTENSION ltree; CREATE EXTENSION citext")
+    for table, (kind, _, _) in keys.items():
+        pipeline.both(f"CREATE TABLE {table} (id {kind} PRIMARY KEY, n int)")
+        pipeline.target(f"ALTER TABLE {table} ADD CONSTRAINT small CHECK (n < 100)")
+    pipeline.handle("skip")
+    pipeline.start()
+    pipeline.source(*(f"INSERT INTO {table} VALUES ('{key}', 100)" for table, (_, key, _) in keys.items()))
+    pipeline.await_status(lambda it: it["skipped"] == len(keys))
+    pipeline.target(*(f"ALTER TABLE {it} DROP CONSTRAINT small" for it in keys))
+    pipeline.source(*(f"UPDATE {table} SET id = '{key}'" for table, (_, _, key) in keys.items()))
+    pipeline.cli("conflicts", "repair", "--yes")
+    pipeline.await_equal()

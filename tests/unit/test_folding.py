@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from headrace.applier.comparison import Comparison
 from headrace.applier.definitions import Index, TargetColumn, TargetTable
 from headrace.applier.folding import NeedsOrder, fold, in_key_order
 from headrace.applier.plans import Plan
 from headrace.mapping.tables import Mappings
+from headrace.module.comparison import Comparison
 from headrace.module.types import Type
 from headrace.rows import NULL, UNCHANGED, Column, Relation
 from headrace.spec.tables import TableName

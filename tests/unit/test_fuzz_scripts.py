@@ -31,7 +31,7 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     script = generate(1, 18)
     writes = [sql for it in script.rounds for step in it.steps if step.do == "write" for sql in step.source]
     once = [it for it in writes if writes.count(it) == 1]
-    needed = [once[0], once[-1]]
+    needed = [once[0], once[1]]
     short = shrink(script, lambda it: set(needed) <= set(statements(it)), seconds=60)
     assert statements(short) == needed
     assert len(short.setup) < len(script.setup)

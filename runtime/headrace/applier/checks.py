@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import psycopg
+
 from headrace.applier.ledger import Ledger
 from headrace.module.database import Database
 from headrace.spec.commands import Finding, problem
@@ -10,7 +12,6 @@ from headrace.spec.tables import TableName, quote
 
 _SERVER = """
     SELECT current_user::text, current_database()::text, current_setting('transaction_read_only')::bool,
-           has_parameter_privilege('session_replication_role', 'SET'),
            has_database_privilege(current_database(), 'TEMPORARY'),
            has_database_privilege(current_database(), 'CREATE'),
            (SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = %s)
@@ -37,9 +38,10 @@ class Access(NamedTuple):
 
 
 def server_findings(ledger: Ledger) -> Iterator[Finding]:
-    role, name, read_only, may_set, may_stage, may_create, may_use = ledger.database.execute(
+    role, name, read_only, may_stage, may_create, may_use = ledger.database.execute(
         _SERVER, [ledger.schema]
     ).fetchall()[0]
+    may_set = _may_turn_off_triggers(ledger.database)
     if read_only:
         yield problem("ReadOnly", "The target is read-only; connect to the primary, or make it writable.")
     for granted, what, grant in (
@@ -52,6 +54,16 @@ def server_findings(ledger: Ledger) -> Iterator[Finding]:
             yield problem(
                 "PrivilegeMissing", f"Role {role} may not {what} on the target.", f"GRANT {grant} TO {quote(role)};"
             )
+
+
+def _may_turn_off_triggers(database: Database) -> bool:
+    """By trying, since managed services allow it in ways that has_parameter_privilege does not see."""
+    try:
+        with database.transaction(force_rollback=True):
+            database.execute("SET LOCAL session_replication_role = replica")
+    except psycopg.errors.InsufficientPrivilege:
+        return False
+    return True
 
 
 def access_findings(database: Database, name: TableName) -> Iterator[Finding]:

@@ -1,14 +1,17 @@
 """The commands that an applier serves."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from headrace.applier.checks import server_findings
+from headrace.applier.displaced import list_displaced, purge_displaced
 from headrace.applier.errands import Errand, Errands
 from headrace.applier.fit import MENDED_BY_DDL, table_findings
 from headrace.applier.kit import Kit
+from headrace.applier.ledger import Ledger
 from headrace.applier.repair import repair
 from headrace.applier.sequences import set_sequences
 from headrace.applier.target import Target
@@ -19,6 +22,7 @@ from headrace.policy.errors import HeadraceError
 from headrace.spec.commands import (
     Conflict,
     ConflictPage,
+    DisplacedFilter,
     Done,
     Finding,
     Resolve,
@@ -53,6 +57,8 @@ class ApplierCommands:
             "conflicts-list": self._list,
             "conflicts-repair": self._repair,
             "conflicts-discard": self._discard,
+            "displaced-list": partial(self._on_displaced, list_displaced),
+            "displaced-purge": partial(self._on_displaced, purge_displaced),
             "verify": self._verify,
             "catch-up": self._catch_up,
             "set-sequences": self._set_sequences,
@@ -131,9 +137,15 @@ class ApplierCommands:
                         if not tables or state.destination in tables:
                             kit.conflicts.close_table(name, "discarded")
                             if tables:
-                                state.leftovers, state.keeps_leftovers = None, False
+                                state.forget_leftovers()
                 kit.report_tables(self._supervisor.reporter)
         yield from counted
+
+    def _on_displaced(
+        self, action: Callable[[Ledger, DisplacedFilter], Iterator[object]], body: Body
+    ) -> Iterator[object]:
+        with self._target.reading() as kit:
+            yield from action(kit.ledger, DisplacedFilter.model_validate(body)) if kit.ledger.exists() else ()
 
     def _verify(self, body: Body) -> Iterator[Verified | None]:
         request = Verify.model_validate(body)

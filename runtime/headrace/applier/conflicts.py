@@ -6,9 +6,9 @@ from typing import Any
 
 from psycopg import RawCursor, sql
 
-from headrace.applier.compose import Sql, all_of, commas, compose, unnested
 from headrace.applier.ledger import PROCESS_ID, RECORDS, RESOLUTIONS, Ledger
 from headrace.applier.wire import Wire
+from headrace.module.compose import Sql, all_of, commas, compose, unnested
 from headrace.policy.classify import error_code
 from headrace.rows import Row
 from headrace.spec.commands import Conflict, ConflictFilter, ConflictPage

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from headrace.applier.comparison import INTEGER_TYPES, TEXT_TYPES, Comparison, Comparisons
-from headrace.applier.compose import Sql, all_of, commas, compose, joined, text_array
 from headrace.applier.rules import Rule
+from headrace.module.comparison import INTEGER_TYPES, TEXT_TYPES, Comparison, Comparisons
+from headrace.module.compose import Sql, all_of, commas, compose, joined, text_array
 from headrace.module.database import Database
 from headrace.module.types import Type
 from headrace.spec.tables import TableName
@@ -191,9 +191,13 @@ class _ForeignKey(NamedTuple):
         lacks = compose("NOT EXISTS ({})", self._parents(referred))
         if self.has_period:
             periods = self._parents(referred, compose("{} AS period", sql.Identifier("p", self.pairs[-1].parent)))
-            lacks = compose("({} <@ (SELECT range_agg(period) FROM ({}) p)) IS NOT TRUE", key[-1], periods)
-        half_null = compose("num_nonnulls({}) > 0", commas(key)) if self.match_full else sql.SQL("false")
-        return compose("(CASE WHEN num_nulls({}) = 0 THEN {} ELSE {} END)", commas(key), lacks, half_null)
+            lacks = compose(
+                "({} OPERATOR(pg_catalog.<@) (SELECT pg_catalog.range_agg(period) FROM ({}) p)) IS NOT TRUE",
+                key[-1],
+                periods,
+            )
+        half_null = compose("pg_catalog.num_nonnulls({}) > 0", commas(key)) if self.match_full else sql.SQL("false")
+        return compose("(CASE WHEN pg_catalog.num_nulls({}) = 0 THEN {} ELSE {} END)", commas(key), lacks, half_null)
 
     def _parents(self, condition: Sql, columns: Sql | None = None) -> Sql:
         # The lock keeps a writer on the target from removing the parent before we commit.

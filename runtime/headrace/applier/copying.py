@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 from headrace.applier.chunks import Chunk, Step
-from headrace.applier.compose import copy_in
 from headrace.applier.errands import Errand
 from headrace.applier.failures import Failure
+from headrace.applier.masking import newly_hidden, recipes_of
 from headrace.applier.plans import Payload, Plan, Route
 from headrace.applier.reconciling import Reconciler
+from headrace.applier.scrubbing import scrub_records
+from headrace.applier.search_path import users_path
 from headrace.applier.source_changes import follow_copy
 from headrace.applier.staging import Misfit
 from headrace.applier.work import Again, Work
 from headrace.mapping.errors import FormulaFailed
+from headrace.module.compose import copy_in
 from headrace.module.reporter import BULK
 from headrace.policy.continuity import Commit
 from headrace.policy.errors import HeadraceError
@@ -68,8 +71,9 @@ class Copying:
     def finish(self) -> None:
         """Rows that went in unparsed touched keys that we never saw, so their tables are checked whole."""
         database = self._kit.database
-        for plan in self._unchecked:
-            if not all(rule.holds_throughout(database, plan.table.rows) for rule in plan.rules if rule.on_new_rows):
+        rules = [(rule, plan.table.rows) for plan in self._unchecked for rule in plan.rules if rule.on_new_rows]
+        with self._work.users_path():
+            if not all(rule.holds_throughout(database, rows) for rule, rows in rules):
                 self._work.lessons.needs_care = True
                 raise Again
 
@@ -89,6 +93,9 @@ class Copying:
             state.blank_columns = {it.name: None for it in route.own_columns} | state.blank_columns
         elif not state.joined:
             state.had_own_rows = route.table.oids[0] not in state.inherited
+        if not self._errand and (hidden := newly_hidden(state.recipes or {}, state.facts, route.bound)):
+            state.hidden |= hidden
+            scrub_records(kit.ledger, route, hidden)
         if not self._errand or self._errand.mends:
             kit.router.note_use(route)
         if self._errand or (has_rows and state.need != "copy"):
@@ -96,7 +103,7 @@ class Copying:
 
     def _flush(self, route: Route) -> None:
         blocks, self._blocks = self._blocks, []
-        if not blocks or INSERT in route.skipped:
+        if not any(blocks) or INSERT in route.skipped:
             return
         count = sum(block.count(b"\n") for block in blocks)
         self._rows += count
@@ -122,9 +129,12 @@ class Copying:
         takes_any_value = plan.written and len(plan.written) == len(plan.columns) and not plan.survival_tests
         if work.lessons.needs_care or self._kit.caution or not takes_any_value:
             return False
-        if self._kit.sieve.is_wary or not work.attempt(
-            lambda: copy_in(self._kit.database, plan.copy_statement, blocks)
-        ):
+
+        def copy() -> int:
+            with users_path(self._kit.database, plan.table.runs_users_code):
+                return copy_in(self._kit.database, plan.copy_statement, blocks)
+
+        if self._kit.sieve.is_wary or not work.attempt(copy):
             return False
         self._unchecked.add(plan)
         self._vectors += count
@@ -175,6 +185,7 @@ class Copying:
             state.prove(with_extra_rows=True, with_generated=not state.joined)
         if not errand:
             state.note_copied()
+            state.recipes = recipes_of(state.facts, route.bound) if isinstance(route, Plan) else state.recipes
             state.blank_columns = {it: value for it, value in state.blank_columns.items() if not _sends(route, it)}
         self._route, self._tables = None, self._tables + 1
 

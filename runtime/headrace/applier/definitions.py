@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from psycopg import sql
 
-from headrace.applier.comparison import Comparison, Comparisons
-from headrace.applier.compose import Sql, compose
 from headrace.applier.constraints import read_rules
 from headrace.applier.rules import Rule
+from headrace.applier.search_path import users_path
+from headrace.module.comparison import Comparison, Comparisons
+from headrace.module.compose import Sql, compose
 from headrace.module.database import Database, one
 from headrace.module.types import Type
 from headrace.spec.tables import TableName, quote
@@ -90,6 +91,8 @@ class TargetTable:
     indexes: list[Index]
     checks: list[Check]
     rules: list[Rule]
+    runs_users_code: bool = False
+    """Reading or writing it may call a function that is not built in."""
 
     @property
     def identifier(self) -> sql.Identifier:
@@ -106,7 +109,7 @@ class TargetTable:
 
     def has_rows(self, database: Database) -> bool:
         # Rolled back, so that the locks on thousands of tables do not add up.
-        with database.transaction(force_rollback=True):
+        with database.transaction(force_rollback=True), users_path(database, self.runs_users_code):
             return bool(database.execute(compose("SELECT FROM {} LIMIT 1", self.rows)).rowcount)
 
 
@@ -160,6 +163,19 @@ _CHECKS = """
                  FROM unnest(conkey) k)
     FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[]) AND contype = 'c'
 """
+# Nothing is recorded of what depends on built-in functions and operators.
+_RUNS_USERS_CODE = """
+    SELECT EXISTS (
+        SELECT FROM (
+            SELECT tableoid, oid FROM pg_constraint WHERE conrelid = ANY (%(oids)s::oid[])
+            UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE contypid = ANY (%(types)s::oid[])
+            UNION ALL SELECT tableoid, oid FROM pg_type WHERE oid = ANY (%(types)s::oid[]) AND typdefault IS NOT NULL
+            UNION ALL SELECT tableoid, oid FROM pg_attrdef WHERE adrelid = ANY (%(oids)s::oid[])
+            UNION ALL SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE indrelid = ANY (%(oids)s::oid[])
+            UNION ALL SELECT 'pg_class'::regclass, unnest(%(oids)s::oid[])
+        ) part(catalog, oid) JOIN pg_depend ON (classid, objid) = (part.catalog, part.oid)
+        WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))
+"""
 # A sum, so that one query can check many tables. It leaves out pg_class, which our own TRUNCATE changes.
 # A foreign key's trigger leads to the table at its other end, whose names the rules use.
 _STAMP = """
@@ -172,6 +188,7 @@ _STAMP = """
         UNION ALL SELECT xmin::text::int8 + hashtext(tgconstrrelid::regclass::text)
                          + (SELECT coalesce(sum(xmin::text::int8), 0) FROM pg_attribute WHERE attrelid = tgconstrrelid)
                   FROM pg_trigger WHERE tgrelid = ANY (%(oids)s::oid[])
+        UNION ALL SELECT xmin::text::int8 FROM pg_attrdef WHERE adrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT indexrelid::int8 FROM pg_index WHERE indrelid = ANY (%(oids)s::oid[])
         UNION ALL SELECT inhrelid::int8 FROM pg_inherits WHERE inhparent = ANY (%(oids)s::oid[])
     ) AS parts(part)
@@ -243,6 +260,8 @@ class Definitions:
             checks=[Check(*it) for it in database.execute(_CHECKS, tree)],
             rules=read_rules(database, self._comparisons, row[0]),
         )
+        types = [part.oid for it in table.columns.values() for part in it.type.walk()]
+        table.runs_users_code = table.has_triggers or one(database, _RUNS_USERS_CODE, tree | {"types": types})
         return table, stamp
 
     def _column(self, *row: Any) -> TargetColumn:

@@ -19,11 +19,11 @@ from headrace.stream.pgoutput import INSERT
 _PIECE_BYTES = 256 * 1024
 
 
-def apply_fast(database: Database, careful: CarefulPath, chunk: Chunk) -> Touches:
+def apply_fast(database: Database, careful: CarefulPath, chunk: Chunk, is_on_users_path: bool) -> Touches:
     """Returns the keys touched."""
     touches = Touches()
     start = 0
-    with open_wire(database) as wire:
+    with open_wire(database, is_on_users_path) as wire:
         for at, step in enumerate([] if chunk.is_plain else chunk.steps):
             if isinstance(step, Truncation) and not step.failure:
                 _apply_run(wire, careful, chunk.steps[start:at], chunk.payloads[start:at], touches)

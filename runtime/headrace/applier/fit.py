@@ -22,6 +22,14 @@ _NAMES = """
     SELECT nspname::text, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = ANY (%s::oid[]) AND c.oid::regclass::text = ANY (%s::text[]) ORDER BY 1, 2
 """
+_LATER_TABLES = """
+    SELECT pg_has_role(coalesce(c.relowner, n.nspowner), 'USAGE') IS TRUE OR EXISTS (
+               SELECT FROM pg_default_acl, aclexplode(defaclacl) it WHERE defaclnamespace IN (0, n.oid)
+               AND it.privilege_type = 'INSERT' AND (it.grantee = 0 OR pg_has_role(it.grantee, 'USAGE'))),
+           pg_get_userbyid(c.relowner)::text
+    FROM (SELECT) one_row LEFT JOIN pg_namespace n ON n.nspname = %(schema)s
+    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = %(name)s
+"""
 
 
 def table_findings(kit: Kit, shapes: list[Shape]) -> Iterator[Finding]:
@@ -36,11 +44,21 @@ def table_findings(kit: Kit, shapes: list[Shape]) -> Iterator[Finding]:
 
 def _findings(kit: Kit, incoming: Shape) -> Iterator[Finding]:
     try:
-        bound = kit.router.mappings.bind(incoming.relation)
+        bound = kit.router.mappings.bind_present(incoming.relation)
     except MappingMismatch as error:
         yield problem("MappingMismatch", f"In the applier, {error}.")
         return
     database, shape, name = kit.database, incoming.through(bound), bound.output.table
+    for column in sorted(
+        kit.router.mappings.absent_columns(incoming.relation.table, incoming.types | incoming.result_types)
+    ):
+        message = f"The applier's mapping of {incoming.relation.table} names column {column}, which the stream lacks."
+        is_flowing = (state := kit.ledger.tables.get(str(incoming.source))) is not None and state.joined
+        yield (
+            Finding(severity="warning", reason="MappingWaits", message=message)
+            if is_flowing
+            else problem("MappingMismatch", message)
+        )
     access = read_access(database, name)
     table = kit.definitions.get(name) if access.may_use_schema else None
     yield from access_findings(database, name)
@@ -50,6 +68,23 @@ def _findings(kit: Kit, incoming: Shape) -> Iterator[Finding]:
         yield from _logging_findings(database, table)
         yield from _column_findings(bound, table, shape)
     yield from enum_findings(database, shape, table)
+    yield from _later_table_findings(database, name, access.role)
+
+
+def _later_table_findings(database: Database, name: TableName, role: str) -> Iterator[Finding]:
+    is_covered, owner = database.execute(_LATER_TABLES, name._asdict()).fetchall()[0]
+    if not is_covered:
+        schema, maker = f"IN SCHEMA {quote(name.schema)}", f" FOR ROLE {quote(owner)}" if owner else ""
+        on_tables, on_sequences = "GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON", "GRANT USAGE, SELECT, UPDATE ON"
+        later = f"ALTER DEFAULT PRIVILEGES{maker} {schema}"
+        grants = [
+            f"{later} {on_tables} TABLES",
+            f"{later} {on_sequences} SEQUENCES",
+            f"{on_sequences} ALL SEQUENCES {schema}",
+        ]
+        message = f"Role {role} could not write to a table that is created later in schema {name.schema}."
+        cure = "\n".join(f"{it} TO {quote(role)};" for it in grants)
+        yield Finding(severity="warning", reason="DefaultPrivilegeMissing", message=message, cure=cure)
 
 
 def _logging_findings(database: Database, table: TargetTable) -> Iterator[Finding]:

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar
 from psycopg import RawCursor, sql
 from pydantic import Field, ValidationError
 
-from headrace.applier.compose import compose
 from headrace.applier.tracking import TableState
+from headrace.module.compose import compose
 from headrace.module.database import Database, one
 from headrace.policy.continuity import Commit, source_id
 from headrace.policy.errors import Contention, FormatTooNew, Superseded
@@ -244,7 +244,10 @@ class Ledger:
                 " AND (table_schema, table_name) IN (SELECT * FROM unnest({schemas}::text[], {names}::text[]))"
                 " RETURNING gradely_id, change_vector_seq)"
                 " UPDATE {resolutions} SET source_id = {own}"
-                " WHERE source_id = {shared} AND (gradely_id, change_vector_seq) IN (TABLE moved)",
+                " WHERE source_id = {shared} AND (gradely_id, change_vector_seq) IN (TABLE moved);"
+                " UPDATE {displaced} SET source_id = {own} WHERE source_id = {shared}"
+                " AND (table_schema, table_name) IN (SELECT * FROM unnest({schemas}::text[], {names}::text[]))",
+                displaced=self.own("displaced_rows"),
                 records=self.own(RECORDS),
                 resolutions=self.own(RESOLUTIONS),
                 own=self.records_id,

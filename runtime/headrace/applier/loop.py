@@ -11,10 +11,10 @@ from typing import NamedTuple
 from psycopg import sql
 
 from headrace.applier.chunks import Truncation
-from headrace.applier.compose import Sql, all_of, commas, compose, joined, text_array
 from headrace.applier.failures import WOULD_BE_CUT
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Rule
+from headrace.module.compose import Sql, all_of, commas, compose, joined, text_array
 from headrace.policy.classify import DATA_CLASSES, MISSING_PRIVILEGE
 from headrace.stream.pgoutput import DELETE, INSERT
 
@@ -57,7 +57,7 @@ DECLARE
     touched_rule int4[]; touched_by int4[]; touched_key text[]; -- A change that takes its key away is negative.
     bad_rule int4[]; bad_by int4[]; bad_group text[]; bad_count int8[];
 BEGIN
-    FOREACH last IN ARRAY coalesce(ends, ARRAY[cardinality(op)]) LOOP
+    FOREACH last IN ARRAY coalesce(ends, ARRAY[pg_catalog.cardinality(op)]) LOOP
         try := 0; truncated := false;
         LOOP
             n := 0;
@@ -95,25 +95,29 @@ BEGIN
                 END IF;
                 bad_by := '{{}}'; bad_rule := '{{}}'; bad_group := '{{}}'; bad_count := '{{}}';
                 FOR o, sink, touchers, was_left IN
-                    SELECT r, k, array_agg(by) FILTER (WHERE by > 0), min(by) < 0 OR hr.truncated
-                    FROM unnest(touched_rule[:n], touched_key[:n], touched_by[:n]) u(r, k, by)
+                    SELECT r, k, pg_catalog.array_agg(by) FILTER (WHERE by > 0), min(by) < 0 OR hr.truncated
+                    FROM ROWS FROM (pg_catalog.unnest(touched_rule[:n]), pg_catalog.unnest(touched_key[:n]),
+                                    pg_catalog.unnest(touched_by[:n])) u(r, k, by)
                     GROUP BY r, k HAVING max(by) > 0
                 LOOP
                     key := sink::text[];
                     {rules}
                     CONTINUE WHEN blamable = 0;
                     FOREACH vector IN ARRAY touchers LOOP
-                        bad_by := bad_by || vector; bad_rule := bad_rule || o;
-                        bad_group := bad_group || sink; bad_count := bad_count || blamable;
+                        bad_by := pg_catalog.array_append(bad_by, vector);
+                        bad_rule := pg_catalog.array_append(bad_rule, o);
+                        bad_group := pg_catalog.array_append(bad_group, sink);
+                        bad_count := pg_catalog.array_append(bad_count, blamable);
                     END LOOP;
                 END LOOP;
-                EXIT WHEN cardinality(bad_by) = 0;
+                EXIT WHEN pg_catalog.cardinality(bad_by) = 0;
                 RAISE SQLSTATE 'HR001';
             EXCEPTION WHEN SQLSTATE 'HR001' THEN
                 event := {blamed}; report := NULL;
                 FOR vector, rule IN SELECT by, r FROM (
-                    SELECT by, r, rank() OVER latest AS nth, min(most) OVER latest AS most
-                    FROM unnest(bad_group, bad_by, bad_rule, bad_count) u(k, by, r, most)
+                    SELECT by, r, pg_catalog.rank() OVER latest AS nth, min(most) OVER latest AS most
+                    FROM ROWS FROM (pg_catalog.unnest(bad_group), pg_catalog.unnest(bad_by),
+                                    pg_catalog.unnest(bad_rule), pg_catalog.unnest(bad_count)) u(k, by, r, most)
                     WINDOW latest AS (PARTITION BY k ORDER BY by DESC)
                 ) u WHERE nth = 1 OR try >= {patient_tries} AND nth <= most LOOP
                     op[vector] := 0;
@@ -264,7 +268,7 @@ def _update(plan: Plan, sent: list[int], row: Sql, new: Callable[[int], Sql], re
 
 def _touches(plan: Plan, kind: int, numbers: dict[Rule, int]) -> list[Sql]:
     template = (
-        "IF {side} IS NOT NULL AND after{span} IS DISTINCT FROM before{span} THEN n := n + 1;"
+        "IF {side} IS NOT NULL AND pg_catalog.array_eq(after{span}, before{span}) IS NOT TRUE THEN n := n + 1;"
         " touched_rule[n] := {rule}; touched_by[n] := {by}; touched_key[n] := {side}{span}::text; END IF;"
     )
     notes: list[Sql] = []

@@ -11,6 +11,7 @@ from headrace.applier.feed import Feed
 from headrace.applier.latest_catalog import latest_catalog
 from headrace.applier.ledger import Ledger
 from headrace.applier.recorder import Recorder
+from headrace.applier.retention import Retention
 from headrace.applier.roster import Roster
 from headrace.applier.session import Session
 from headrace.applier.target import Target
@@ -42,10 +43,11 @@ class Applier:
         self._supervisor = Supervisor(config, reporter, Edge.APPLIER_TARGET, settings)
         self._errands = Errands()
         self._is_first_session = True
-        self._retention_ms = -1
+        self._retention = Retention(config.names.topic)
         self._ledger: Ledger | None = None
         """The last session's."""
         self._idle_until: int | None = None
+        self._stopped_at = 0
         self._excused = 0
         self._measured_at = 0.0
         self.commands = ApplierCommands(self._target, self._supervisor, self._errands).by_name()
@@ -68,7 +70,7 @@ class Applier:
             topics.await_creation(needed, _CREATION_SECONDS * self._is_first_session)
             self._is_first_session = False
             watch = stack.enter_context(topics.watch([*needed, names.control_topic]))
-            self._retention_ms = topics.limits(names.topic).retention_ms
+            topics.limits(names.topic)  # Refuses a topic that is unfit.
             limit = min(topics.limits(it).record_bytes for it in needed[1:])
             reader = FrameReader(kafka, stack.enter_context(kafka.consumer()), names.topic)
             if position.topic_id != watch.ids[0]:
@@ -76,11 +78,12 @@ class Applier:
                 starts_at_end = position.topic_id is None and config.target.initial_copy
                 kit.ledger.move_to_topic(watch.ids[0])
                 position.offset, self._excused = reader.watermarks()[starts_at_end], 0
+            stack.enter_context(self._retention.measuring(kafka, topics, lambda: kit.ledger.position.offset))
 
             def check() -> None:
                 watch.check()
                 supervisor.check_interrupt()
-                self._measure_retention()
+                self._report_retention()
 
             def ask(request: bytes) -> None:
                 sender.send(names.control_topic, request, partition=0)
@@ -95,23 +98,23 @@ class Applier:
             read_catalog = partial(latest_catalog, kafka, names.topic, roster.ask_for_catalog, check)
             Session(config, supervisor, kit, feed, roster, recorder, self._errands, read_catalog).run()
 
-    def _measure_retention(self) -> None:
-        waited = time.time() - since if (since := self._reporter.behind_since) else 0
-        used = waited * 100_000 / self._retention_ms if self._retention_ms > 0 else 0
-        self._reporter.figures.retention_used_percent = max(0, min(100, int(used)))
+    def _report_retention(self) -> None:
+        self._reporter.figures.retention_used_percent = self._retention.used_percent(self._reporter.behind_since)
 
     def _measure_lag(self) -> None:
-        """Looks for the oldest transaction that waits, until there is one."""
+        """Sizes what waits, and looks for its oldest transaction until there is one."""
         reporter = self._reporter
-        self._measure_retention()
-        is_fresh = reporter.is_lag_known and time.monotonic() - self._measured_at < _MEASURE_SECONDS
-        if is_fresh or (reporter.behind_since and self._retention_ms > 0):
+        self._report_retention()
+        if (reporter.is_lag_known or reporter.behind_since) and time.monotonic() - self._measured_at < _MEASURE_SECONDS:
             return
         self._measured_at, topic, kafka = time.monotonic(), self._config.names.topic, self._target.kafka()
         try:
             if self._idle_until is None:
-                self._retention_ms = Topics(kafka).limits(topic).retention_ms
-                self._idle_until = self._applied_offset()
+                self._idle_until = self._stopped_at = self._applied_offset()
+            self._retention.measure(kafka, Topics(kafka), self._stopped_at)
+            self._report_retention()
+            if reporter.behind_since:
+                return
             with kafka.consumer() as consumer:
                 reader, since = FrameReader(kafka, consumer, topic), reporter.behind_since
                 end = reader.watermarks()[1]

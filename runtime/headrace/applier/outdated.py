@@ -10,7 +10,8 @@ from headrace.applier.kit import Kit
 from headrace.applier.rulings import Case
 from headrace.applier.source_changes import follow
 from headrace.applier.tracking import TableState
-from headrace.spec.handler import ErrorType
+from headrace.spec.handler import ErrorType, Subtype
+from headrace.spec.tables import TableName
 from headrace.stream.messages import Catalog, CopyStart, TableFacts
 
 _CAUSE = "it was altered while changes of it were on their way"
@@ -34,8 +35,13 @@ class Outdated:
         if facts is None:
             is_renamed = any(it.oid == state.facts.oid for it in latest.tables.values())
             return self._resync([name]) if is_renamed or failure.is_of_table else case
-        if obsolete := [it for it in [name, *self._related(case)] if self._has_moved_on(it, case, latest)]:
+        related = self._related(case)
+        flowing = [it for table in related for it in self._ledger.feeders(table) if not self._ledger.tables[it].need]
+        if obsolete := [it for it in [name, *flowing] if self._has_moved_on(it, case, latest)]:
             return self._resync(obsolete)
+        newcomers = (it for other, it in latest.tables.items() if other not in self._ledger.tables)
+        if any(self._kit.router.mappings.destination(it.destination) in related for it in newcomers):
+            return self._resync([name])
         if not facts.membership or facts.relation(case.source) == case.relation:
             return case
         misfit = self._kit.router.route(facts.relation(case.source), facts=facts).failure
@@ -60,11 +66,11 @@ class Outdated:
             self._ledger.edit(name).require("resync", _CAUSE)
         return None
 
-    def _related(self, case: Case) -> list[str]:
+    def _related(self, case: Case) -> set[TableName]:
         """The tables at the other end of the foreign key that failed."""
         table = self._kit.definitions.get(case.destination)
-        others = (it.other_table for it in (table.rules if table else ()) if it.constraint == case.failure.constraint)
-        return [name for it in others if it for name in self._ledger.feeders(it) if not self._ledger.tables[name].need]
+        rules = table.rules if table else ()
+        return {it.other_table for it in rules if it.other_table and it.constraint == case.failure.constraint}
 
     def _has_moved_on(self, name: str, case: Case, latest: Catalog) -> bool:
         failure, facts = case.failure, latest.tables.get(name)
@@ -72,8 +78,10 @@ class Outdated:
             return any(it.oid == self._ledger.tables[name].facts.oid for it in latest.tables.values())
         state = self._ledger.tables[name].model_copy(deep=True)
         follow(state, facts, latest)
-        made_by = facts.constraints.get(failure.constraint or (failure.sql_state == "23502" and failure.column) or "")
-        if state.need or (made_by is not None and (made_by - case.commit.xid) % 2**32 < 2**31 and case.commit.xid):
+        newer = {name for name, made_by in facts.constraints.items() if (made_by - case.commit.xid) % 2**32 < 2**31}
+        # The two sides may name a constraint differently. A resync would settle a clash of keys by overwriting a row.
+        may_be_any = failure.subtype in (Subtype.CHECK, Subtype.FK)
+        if state.need or failure.constraint in newer or (newer and may_be_any):
             return True
         if failure.is_of_table:
             return False

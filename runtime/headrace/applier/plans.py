@@ -7,13 +7,13 @@ from typing import Any, cast
 
 from psycopg import sql
 
-from headrace.applier.comparison import INTEGER_TYPES, TEXT_TYPES
-from headrace.applier.compose import Sql, all_of, commas, compose, text_array
 from headrace.applier.definitions import Index, TargetColumn, TargetTable
 from headrace.applier.failures import UNLOGGED, Failure, misfit
 from headrace.applier.precision import Survives, survival_test
 from headrace.applier.rules import Rule
 from headrace.mapping.bound import BoundMapping
+from headrace.module.comparison import INTEGER_TYPES, TEXT_TYPES
+from headrace.module.compose import Sql, all_of, commas, compose, same_arrays, text_array
 from headrace.module.types import FIRST_USER_OID
 from headrace.rows import UNCHANGED, Relation, Row
 from headrace.spec.tables import TableName
@@ -190,7 +190,7 @@ class Plan(Route):
         if not self.matches_whole_row:
             return all_of([*(self.has_value(at, value(at)) for at in self.key), *survive])
         hints = [self.has_value(at, value(at)) for at in self.key if self._narrows(self.columns[at])]
-        return all_of([*hints, compose("{} = {}", self.texts(self.key), self.texts(self.key, value)), *survive])
+        return all_of([*hints, same_arrays(self.texts(self.key), self.texts(self.key, value)), *survive])
 
     def has_value(self, at: int, text: Sql) -> Sql:
         column = self.columns[at]

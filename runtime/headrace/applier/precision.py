@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from psycopg import sql
 
-from headrace.applier.compose import Sql, compose
 from headrace.applier.definitions import TargetColumn
+from headrace.module.compose import Sql, compose
 from headrace.module.types import FIRST_USER_OID, Type
 from headrace.rows import FORMULA_TYPE, Column
 
@@ -30,7 +30,7 @@ _ALWAYS_WIDER = {
 _WIDER_WITHOUT_MODIFIER = ("numeric", "timestamptz", "timetz", "interval", "varchar")
 _PADDED, _TIMESTAMPS = (1014, 1042), (1114, 1115, 1184, 1185)
 _LENGTH_HEADER = 4
-_WITHOUT_TRAILING_ZEROS = r"regexp_replace({}, '\.0+\M|(\.\d*[1-9])0+\M', '\1', 'g')"
+_WITHOUT_TRAILING_ZEROS = r"pg_catalog.regexp_replace({}, '\.0+\M|(\.\d*[1-9])0+\M', '\1', 'g')"
 
 
 def survival_test(column: TargetColumn, sent: Column, sent_form: str | None) -> Survives | None:
@@ -49,7 +49,9 @@ def survival_test(column: TargetColumn, sent: Column, sent_form: str | None) -> 
     if base.kind != "a":
         return lambda text: _survives(element, column.element_name, sent, text)
     each = _survives(element, column.element_name, sent, sql.SQL("element.text"))
-    return lambda text: compose("NOT EXISTS (SELECT FROM unnest({}::text[]) element(text) WHERE NOT {})", text, each)
+    return lambda text: compose(
+        "NOT EXISTS (SELECT FROM pg_catalog.unnest({}::text[]) element(text) WHERE NOT {})", text, each
+    )
 
 
 def _wider(type: Type) -> str | None:
@@ -64,7 +66,9 @@ def _wider(type: Type) -> str | None:
 def _survives(type: Type, spelled: str, sent: Column, text: Sql) -> Sql:
     if type.short_name == "varchar":
         # PostgreSQL refuses by itself one that is too long by more than spaces.
-        return compose("(length({0}) <= {1} OR length(rtrim({0}, ' ')) > {1})", text, type.modifier - _LENGTH_HEADER)
+        return compose(
+            "(length({0}) <= {1} OR length(pg_catalog.rtrim({0}, ' ')) > {1})", text, type.modifier - _LENGTH_HEADER
+        )
     if type.short_name in ("time", "timetz") and sent.type_oid in _TIMESTAMPS:
         return compose("({} IS NULL)", text)
     stored = compose("{}::{}", text, sql.SQL(spelled))

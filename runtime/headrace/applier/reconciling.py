@@ -9,8 +9,10 @@ from typing import Any
 from headrace.applier.blame import Touch
 from headrace.applier.chunks import Chunk
 from headrace.applier.errands import Errand
+from headrace.applier.masking import is_same, recipes_of
 from headrace.applier.plans import Plan
 from headrace.applier.rules import to_key
+from headrace.applier.scrubbing import secret_columns
 from headrace.applier.staging import Staging
 from headrace.applier.stored import mapped_rows, repair_key, skips_removals
 from headrace.applier.tracking import EVERY_COLUMN
@@ -37,6 +39,7 @@ class Reconciler:
         self._state = work.kit.ledger.edit(self._name)
         self._keeps_by_design = skips_removals(plan, self._state.facts)
         self._is_shared = work.kit.router.sharing.is_shared(self._name, plan.table)
+        self._hidden = self._state.hidden
         self._unstaged: list[Row] | None = []
         """The rows that a formula failed on, as far as they can be mapped. None if the key of one cannot."""
 
@@ -55,6 +58,11 @@ class Reconciler:
         self._settle("resynced", kept, with_generated=False)
         if not is_whole:
             state.stale = _UNPAIRED
+        if kept and self._hidden and not self._may_blank_kept_rows:
+            state.leftovers, state.hidden = (
+                "rows that only the target has may hold what a mapping now hides",
+                self._hidden,
+            )
         if not kept and not self._keeps_by_design:
             state.had_own_rows = False
         elif kept and state.missed_removals and not self._keeps_by_design:
@@ -101,7 +109,7 @@ class Reconciler:
     def _compare(self, may_remove: bool, pairs: bool = True) -> tuple[int, bool]:
         """Returns how many rows that only the target has are to stay, and whether all else can be mended."""
         staging, is_whole = self.staging, True
-        staging.compare()
+        staging.compare(unwanted=[it for it in self._plan.own_columns if it.name in self._hidden and not it.generated])
         if self._unstaged:
             staging.spare(self._unstaged)
         if may_remove and not self._keeps_by_design and self._unstaged is not None:
@@ -110,20 +118,30 @@ class Reconciler:
         if pairs and counts.extra and counts.missing and not self._plan.compare_key:
             is_whole = self._pair()
             counts = staging.count()
+        hidden = [it for name, it in self._plan.table.columns.items() if name in self._hidden and not it.generated]
+        if hidden and pairs and self._may_blank_kept_rows and not staging.blank_extra_rows(hidden):
+            # A row that cannot be without its hidden value goes, though it would otherwise stay.
+            return 0, True
         staging.ignore(extra=True, missing=not is_whole)
         return counts.extra, is_whole
+
+    @property
+    def _may_blank_kept_rows(self) -> bool:
+        """Whether all of them came from our source."""
+        return not (self._is_shared or self._state.had_own_rows)
 
     def _pair(self) -> bool:
         """With no key, a row whose column changed looks new, and would stand beside its former self."""
         state, plan = self._state, self._plan
-        changed = state.source_changes.keys()
+        changed, before, now = state.source_changes.keys(), state.recipes or {}, recipes_of(state.facts, plan.bound)
         unchanged = [
             at
             for at in plan.written
             if changed.isdisjoint(plan.bound.inputs(plan.columns[at].name))
             and plan.columns[at].name not in state.target_changes
+            and (EVERY_COLUMN not in changed or is_same(before.get(plan.columns[at].name), now[plan.columns[at].name]))
         ]
-        if EVERY_COLUMN in changed or state.stale == _UNPAIRED:
+        if state.stale == _UNPAIRED:
             return False
         if unchanged == plan.written:
             return True
@@ -161,17 +179,19 @@ class Reconciler:
         for rule in plan.referenced_by:
             for keys in staging.leaving_keys(rule):
                 work.suspects.add(rule, [Touch(key) for key in keys])
-        replacing, new = staging.displace()
-        own = [Column(it.name, FORMULA_TYPE, -1, False) for it in plan.own_columns]
+        kept = [it for it in plan.own_columns if it.name not in self._hidden]
+        replacing, new = staging.displace(kept, secret_columns(plan, self._hidden))
+        own = [Column(it.name, FORMULA_TYPE, -1, False) for it in kept]
         whole_rows, sent_columns, skipped = _Restoring(plan, own), _Restoring(plan, []), []
         for page in replacing:
             skipped += [page[at][0] for at in self._insert(whole_rows, _rows(page))]
         for page in new:
             self._insert(sent_columns, _rows(page))
         put_back = []
-        for page in staging.displaced_by(skipped) if skipped else ():
+        for page in staging.displaced_by(skipped, kept) if skipped else ():
             chunk = Chunk([whole_rows] * len(page), [(INSERT, None, row) for row in _rows(page)])
-            failed = {it.at for it in work.kit.careful.apply(chunk).failures}
+            with work.users_path():
+                failed = {it.at for it in work.kit.careful.apply(chunk).failures}
             put_back += [row[0] for at, row in enumerate(page) if at not in failed]
         ledger = work.kit.ledger
         staging.archive(ledger.own("displaced_rows"), ledger.records_id, self._gradely_id, put_back)

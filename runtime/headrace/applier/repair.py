@@ -4,12 +4,12 @@ from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any
 
-from headrace.applier.compose import Sql, all_of, compose
 from headrace.applier.errands import Await, Errand
 from headrace.applier.kit import Kit
 from headrace.applier.plans import Plan
 from headrace.applier.replaying import replay_records
 from headrace.applier.stored import mapped_rows, repair_key, skips_removals
+from headrace.module.compose import Sql, all_of, compose
 from headrace.spec.commands import Conflict, Resolved
 from headrace.spec.tables import TableName
 from headrace.stream.messages import Keys

@@ -22,7 +22,8 @@ def replay_records(work: Work, errand: Errand) -> None:
     chunk = Chunk(starts=list(range(len(records))))
     for record in records:
         chunk.add(route, (ord(record.opcode), *stored_change(route.source, record.vector)))
-    failures = {it.at: it.failure for it in kit.careful.apply(chunk).failures}
+    with work.users_path():
+        failures = {it.at: it.failure for it in kit.careful.apply(chunk).failures}
     errand.failed = [records[at].vector for at in failures]
     errand.problem = next((it.summary for it in failures.values()), "")
     if applied := [it.id for at, it in enumerate(records) if at not in failures]:

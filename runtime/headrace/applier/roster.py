@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from headrace.applier.errands import Errands
 from headrace.applier.kit import Kit
+from headrace.applier.masking import recipes_of
 from headrace.applier.source_changes import follow
 from headrace.applier.tracking import EVERY_COLUMN, TableState
+from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors import HeadraceError
@@ -39,6 +42,7 @@ class Roster:
 
     def follow_mappings(self) -> None:
         for name in self._ledger.tables:
+            self._note_recipes(name)
             self._place(name)
 
     def follow_catalog(self, catalog: Catalog, was_watched: bool) -> None:
@@ -52,6 +56,7 @@ class Roster:
             if state.facts != facts or state.gone or state.is_locked:
                 gaps += [name] * follow(ledger.edit(name), facts, catalog, was_watched)
                 self._place(name)
+                self._note_recipes(name)
                 self._kit.watch.forget_unsent_columns(state)
         for name in (
             catalog.gone if isinstance(catalog, CatalogChange) else ledger.tables.keys() - catalog.tables.keys()
@@ -173,7 +178,24 @@ class Roster:
                 state.need, state.joined = None, True
                 state.had_own_rows = bool(table and table.has_rows(self._kit.database))
             ledger.put(name, state)
+            self._note_recipes(name)
         self._kit.watch.distrust(tables)
+
+    def _note_recipes(self, name: str) -> None:
+        """A table that waits for a resync keeps those of the values that it still holds."""
+        state, mappings = self._ledger.tables[name], self._kit.router.mappings
+        is_current = state.mapping == mappings.fingerprint(state.facts.destination)
+        if state.joined and (state.recipes is None or (is_current and not state.need)):
+            recipes = recipes_of(state.facts, self._bind(state) if is_current else None)
+            # While a mapping waits for a column, a new one may be the very column, under another name.
+            is_waiting = mappings.absent_columns(state.facts.destination, state.facts.by_name)
+            if recipes != state.recipes and not (is_waiting and state.recipes is not None):
+                self._ledger.edit(name).recipes = recipes
+
+    def _bind(self, state: TableState) -> BoundMapping | None:
+        with suppress(MappingMismatch):
+            return self._kit.router.mappings.bind_present(state.facts.relation(state.facts.destination))
+        return None
 
     def _place(self, name: str) -> None:
         """An edit of either side's mappings resyncs the table, wherever it now goes."""
@@ -182,7 +204,7 @@ class Roster:
         mapping = mappings.fingerprint(state.facts.destination)
         if (destination, mapping) != (state.destination, state.mapping):
             if destination != state.destination:
-                state.joined, state.target = False, None
+                state.joined, state.target, state.recipes = False, None, None
             state.destination, state.mapping = destination, mapping
             state.require_for_columns({EVERY_COLUMN: "was mapped anew"}, "its mapping was edited")
             self._ledger.put(name, state)
@@ -190,10 +212,12 @@ class Roster:
 
     def _compare_new_columns(self, name: str, state: TableState) -> None:
         """Adding a column changes the old rows unseen. That needs no copy if the target's rows changed alike."""
-        try:
-            bound = self._kit.router.mappings.bind(state.facts.relation(state.facts.destination))
-        except MappingMismatch:
-            bound = None
+        bound = self._bind(state)
+        if bound and (
+            computed := [it for it in state.new_columns if any(it in bound.inputs(name) for name in bound.computed)]
+        ):
+            cause = f"column {computed[0]} is new, and a formula gives its old rows' values"
+            self._ledger.edit(name).require_for_columns(dict.fromkeys(computed, "was added"), cause)
         outputs = {bound.origin(it.name): it.name for it in bound.output.columns} if bound else {}
         present = state.target.by_name if state.target else {}
         lacking = [it for it in state.new_columns if it in outputs and outputs[it] not in present]

@@ -9,6 +9,7 @@ from headrace.applier.ledger import Ledger
 from headrace.applier.plans import Plan, Route, find_misfit
 from headrace.applier.sharing import Sharing
 from headrace.applier.target_watch import TargetWatch
+from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
 from headrace.policy.continuity import Replay
@@ -40,6 +41,10 @@ class Router:
         """To be called when a table's state or definition has changed."""
         self._by_message, self._unused = {}, set()
 
+    @property
+    def runs_users_code(self) -> bool:
+        return any(isinstance(it, Plan) and it.table.runs_users_code for it in self.used.values())
+
     def end_transaction(self) -> None:
         self.used, self.sharing = {}, Sharing(self._ledger)
 
@@ -53,7 +58,7 @@ class Router:
         skipped = self.mappings.skipped_opcodes(facts.destination)
         table = self._definitions.get(destination)
         try:
-            bound = self.mappings.bind(relation._replace(table=facts.destination))
+            bound = self._bind(name, relation._replace(table=facts.destination))
         except MappingMismatch as error:
             return Route(relation, destination, skipped, misfit("42703", str(error)))
         failure = find_misfit(bound, table, facts.unsent_columns)
@@ -69,6 +74,14 @@ class Router:
         return Plan(
             relation, bound, table, skipped, rules, {oid: it.form for oid, it in facts.types.items()}, is_shared
         )
+
+    def _bind(self, name: str, relation: Relation) -> BoundMapping:
+        """A mapping may wait for a column, as long as nothing passes in clear that was not doing so already."""
+        state, columns = self._ledger.tables.get(name), [it.name for it in relation.columns]
+        recipes = state.recipes.values() if state and state.recipes else ()
+        known = {column for it in recipes if not it.is_computed_here for column in it.sent_as}
+        is_safe = self.mappings.clear_columns(relation.table, columns) <= known
+        return self.mappings.bind_present(relation) if is_safe else self.mappings.bind(relation)
 
     def route_to_write(self, relation: Relation, arriving: frozenset[str] = frozenset()) -> Route:
         """The table's signature is then no older than the definition that the route goes by."""

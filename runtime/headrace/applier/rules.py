@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from psycopg import sql
 
-from headrace.applier.compose import Sql, commas, compose, run_on_columns, slot, unnested
+from headrace.module.compose import Sql, commas, compose, run_on_columns, slot, unnested
 from headrace.module.database import Database
 from headrace.rows import NULL
 from headrace.spec.tables import TableName
@@ -55,7 +55,11 @@ class Rule:
 
     def group(self, key: Sequence[Sql]) -> Sql:
         """Of the changes that touched the keys of one group, the last is to blame."""
-        return compose("{} || {}", f"{self.constraint_oid} ", self.canonical(self.typed(key)) if self.canonical else "")
+        return compose(
+            "{}::text || ({})::text",
+            f"{self.constraint_oid} ",
+            self.canonical(self.typed(key)) if self.canonical else "",
+        )
 
     def blamable(self, key: Sequence[Sql], was_left: Sql) -> Sql:
         """How many of the last changes to touch the key would each be blamed in turn; 0 if it does not offend.

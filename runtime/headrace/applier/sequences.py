@@ -5,8 +5,8 @@ from typing import Any
 
 from psycopg import sql
 
-from headrace.applier.compose import compose
 from headrace.applier.kit import Kit
+from headrace.module.compose import compose
 from headrace.module.database import one
 from headrace.spec.tables import TableName, quote
 

@@ -9,6 +9,7 @@ from headrace.applier import statements
 from headrace.applier.folding import Folded, NeedsOrder
 from headrace.applier.plans import PLAIN_TYPES, Plan
 from headrace.applier.rules import Touches, to_key
+from headrace.applier.search_path import TO_OWN_PATH, TO_USERS_PATH
 from headrace.applier.statements import built
 from headrace.applier.wire import Cursor, Doubt, Wire
 from headrace.rows import NULL, UNCHANGED, Row, to_copy_text
@@ -26,7 +27,8 @@ def check_foldable(plan: Plan, folded: Folded) -> None:
         if any(plan.may_round(plan.position[name]) for name in rule.columns or ()):
             raise NeedsOrder
     if folded.superseded:
-        if plan.has_generated_columns:
+        # The checks' own text is run only under our search_path, where the users' functions might miss their helpers.
+        if plan.has_generated_columns or (plan.table.checks and plan.table.runs_users_code):
             raise NeedsOrder
         _need_values(plan, [name for check in plan.table.checks for name in check.reads], folded.superseded)
 
@@ -118,8 +120,13 @@ def _vet(wire: Wire, plan: Plan, rows: list[Row]) -> None:
         raise Doubt
     alike = not any(map(plan.may_be_refused, plan.written))
     if plan.table.checks or not alike or wire.database.info.parameter_status("server_encoding") != "UTF8":
+        # The checks' text was written for our own path.
+        if wire.is_on_users_path and plan.table.checks:
+            wire.run(TO_OWN_PATH)
         for sent, group in _by_shape(plan, rows):
             wire.copy(built(plan, statements.vet, sent), _text(plan, sent, group), rows=0)
+        if wire.is_on_users_path and plan.table.checks:
+            wire.run(TO_USERS_PATH)
 
 
 def _delete_by_value(wire: Wire, plan: Plan, rows: list[Row]) -> None:

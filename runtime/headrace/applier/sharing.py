@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from headrace.applier.compose import compose
 from headrace.applier.definitions import TargetTable
 from headrace.applier.ledger import TABLES, Ledger
 from headrace.applier.tracking import TableState
+from headrace.module.compose import compose
 from headrace.module.database import one
 
 _METADATA_SCHEMAS = """

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from headrace.applier import statements
 from headrace.applier.careful import Outcome
 from headrace.applier.chunks import Chunk
-from headrace.applier.compose import Sql, commas, compose, run_on_columns, slot, unnested
 from headrace.applier.plans import Plan, take_all_apart
 from headrace.applier.wire import Doubt
 from headrace.mapping.errors import FormulaFailed
+from headrace.module.compose import Sql, commas, compose, run_on_columns, slot, unnested
 from headrace.module.database import Database
 from headrace.rows import NULL, UNCHANGED, Row
 from headrace.spec.tables import TableName

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from headrace.applier.comparison import TEXT_TYPES
+from headrace.module.comparison import TEXT_TYPES
 from headrace.stream.messages import ColumnFacts, Signature
 
 

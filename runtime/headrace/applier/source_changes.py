@@ -85,6 +85,8 @@ def _follow_columns(state: TableState, before: TableFacts, catalog: Catalog) -> 
     if before.last_column and now.last_column - before.last_column > len(added) + len(unsent):
         # A column came and went, and may have left its values on the target.
         state.blank_columns = {}
+    if computed := {it.column.name: "was added" for it in added if not it.number}:
+        state.require_for_columns(computed, f"column {min(computed)} is new, and a formula gives its old rows' values")
     for it in added:
         state.new_columns.append(it.column.name)
         state.backfills[it.column.name], state.columns_added_at = it.backfill, catalog.read_before

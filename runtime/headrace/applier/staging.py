@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg import sql
 
-from headrace.applier.compose import Sql, all_of, commas, compose, copy_in, slot, text_array
 from headrace.applier.definitions import TargetColumn
 from headrace.applier.failures import refused, with_enum_advice
 from headrace.applier.plans import Plan
 from headrace.applier.rules import Key, Rule, to_key
+from headrace.applier.search_path import users_path
+from headrace.module.compose import Sql, all_of, commas, compose, copy_in, slot, text_array
 from headrace.module.database import Database
 from headrace.policy.classify import is_data_error
 from headrace.rows import Row, to_copy_text
@@ -76,8 +77,8 @@ class Staging:
             )
         )
 
-    def compare(self) -> None:
-        """Raises Misfit if a value cannot be read as its column's type."""
+    def compare(self, unwanted: Sequence[TargetColumn] = ()) -> None:
+        """A row with a value in an `unwanted` column differs. Raises Misfit if a text is not of its column's type."""
         plan, table = self._plan, self._plan.table
         primary = next((it.keys for it in table.indexes if it.primary), [])
         unique = (
@@ -94,8 +95,15 @@ class Staging:
             if value and (tests := plan.survive(plan.written, value)):
                 # What the target's type would make of such a value is not that value.
                 content = compose("CASE WHEN {} THEN {} ELSE '' END", all_of(tests), content)
+            if unwanted and not value:
+                blank = compose("pg_catalog.num_nonnulls({}) = 0", commas(it.of("t") for it in unwanted))
+                content = compose("CASE WHEN {} THEN {} ELSE 'x' END", blank, content)
             # Rows that are alike pair off one to one.
-            nth = sql.SQL("1") if unique else compose("row_number() OVER (PARTITION BY {} ORDER BY {})", key, content)
+            nth = (
+                sql.SQL("1")
+                if unique
+                else compose("pg_catalog.row_number() OVER (PARTITION BY {} ORDER BY {})", key, content)
+            )
             template = "SELECT {}, {} AS key, {} AS nth, {} AS content FROM {} WHERE {}"
             return compose(template, sql.SQL(columns), key, nth, content, rows, scope)
 
@@ -118,7 +126,9 @@ class Staging:
     def pair_by(self, positions: list[int]) -> None:
         """Takes a missing row and an extra one for the same row, if they are alike in these columns."""
         plan = self._plan
-        template = "SELECT d.ctid AS entry, {0}, {1} AS alike, row_number() OVER (PARTITION BY {1}) AS nth FROM {2}"
+        template = (
+            "SELECT d.ctid AS entry, {0}, {1} AS alike, pg_catalog.row_number() OVER (PARTITION BY {1}) AS nth FROM {2}"
+        )
         differences = sql.SQL("pg_temp.headrace_differences d")
         missing = compose("{} JOIN {} s ON s.ctid = d.staged WHERE d.place IS NULL", differences, self._stage)
         extra = compose("{} JOIN {} t ON {} WHERE d.staged IS NULL", differences, plan.table.rows, _AT_DIFFERENCE)
@@ -136,6 +146,12 @@ class Staging:
         statement = "DELETE FROM pg_temp.headrace_differences WHERE %s AND staged IS NULL OR %s AND place IS NULL"
         self._database.execute(statement, [extra, missing], prepare=False)
 
+    def blank_extra_rows(self, columns: Sequence[TargetColumn]) -> bool:
+        """Returns False, and changes nothing, if the table does not allow that."""
+        template = "UPDATE {} t SET {} FROM pg_temp.headrace_differences d WHERE d.staged IS NULL AND {}"
+        blanks = commas(compose("{} = NULL", it.identifier) for it in columns)
+        return not self._data_error(compose(template, self._plan.table.rows, blanks, _AT_DIFFERENCE))
+
     def spare(self, rows: Iterable[Row]) -> None:
         """These rows of the source could not be staged, so the target's rows with their keys are not extra."""
         table = self._fill("known", len(self._key), [[[row[at] for at in self._key] for row in rows]])
@@ -144,7 +160,7 @@ class Staging:
 
     def explain(self, known: Iterator[list[Row]]) -> tuple[int, list[Difference]]:
         """How many differences none of the `known` rows accounts for, and a sample with those first."""
-        plan, database = self._plan, self._database
+        plan = self._plan
         table = self._fill("known", len(self._key), ([[row[at] for at in self._key] for row in page] for page in known))
         query = compose(
             "SELECT d.staged IS NULL, d.place IS NULL, explained, unexplained,"
@@ -163,7 +179,7 @@ class Staging:
             table=plan.table.rows,
             at=_AT_DIFFERENCE,
         )
-        rows = database.execute(query).fetchall()
+        rows = self._execute(query).fetchall()
         names = [plan.columns[at].name for at in self._key]
         sample = [
             Difference(
@@ -184,16 +200,16 @@ class Staging:
         )
         return ([to_key(row) for row in rows] for rows in self._open("leaving", query))
 
-    def displace(self) -> tuple[Pages, Pages]:
+    def displace(self, own: Sequence[TargetColumn], secret: Sequence[str]) -> tuple[Pages, Pages]:
         """Removes every differing row of the target, so that no unique value stands in a newcomer's way.
 
-        Returns the rows to insert, each led by its place in the stage: those that replace one, followed by its own
-        columns' values, and then the new ones.
+        Returns the rows to insert, each led by its place in the stage: those that replace one, followed by its
+        `own` columns' values, and then the new ones. The values of `secret` columns are not kept.
         """
         plan, table = self._plan, self._plan.table
         staged = [sql.SQL("d.staged::text"), *(slot(at) for at in range(len(plan.columns)))]
         source = compose("pg_temp.headrace_differences d JOIN {} s ON s.ctid = d.staged", self._stage)
-        kept = [compose("{}::text", it.of("t")) for it in plan.own_columns]
+        kept = [compose("{}::text", it.of("t")) for it in own]
         # A cursor keeps the view that it had when it was opened.
         template = "SELECT {} FROM {} JOIN {} t ON {} ORDER BY d.staged"
         replacing = self._open(
@@ -202,11 +218,11 @@ class Staging:
         new = self._open(
             "new", compose("SELECT {} FROM {} WHERE d.place IS NULL ORDER BY d.staged", commas(staged), source)
         )
-        names = list(table.columns)
-        self._database.execute(
+        names = [it for it in table.columns if it not in secret]
+        self._execute(
             compose(
                 "WITH gone AS (DELETE FROM {table} t USING pg_temp.headrace_differences d WHERE {at}"
-                " RETURNING d.staged, jsonb_object({names}::text[], {values}))"
+                " RETURNING d.staged, pg_catalog.jsonb_object({names}::text[], {values}))"
                 " INSERT INTO pg_temp.headrace_displaced TABLE gone",
                 table=table.rows,
                 at=_AT_DIFFERENCE,
@@ -216,17 +232,17 @@ class Staging:
         )
         return replacing, new
 
-    def displaced_by(self, places: list[str]) -> Pages:
+    def displaced_by(self, places: list[str], own: Sequence[TargetColumn]) -> Pages:
         """The rows that gave way to those at these places, in the shape in which `displace` gave those."""
-        values = commas(compose("row_data ->> {}", it.name) for it in [*self._plan.columns, *self._plan.own_columns])
-        template = "SELECT staged::text, {} FROM pg_temp.headrace_displaced WHERE staged IN (SELECT unnest({}::tid[]))"
+        values = commas(compose("row_data ->> {}::text", it.name) for it in [*self._plan.columns, *own])
+        template = "SELECT staged::text, {} FROM pg_temp.headrace_displaced WHERE staged = ANY ({}::tid[])"
         return self._open("displaced", compose(template, values, places))
 
     def archive(self, archive: sql.Identifier, source_id: int, gradely_id: int, put_back: list[str]) -> None:
         statement = compose(
             "INSERT INTO {} (source_id, gradely_id, table_schema, table_name, reason, row_data)"
             " SELECT {}, {}, {}, {}, CASE WHEN staged IS NULL THEN 'removed' ELSE 'replaced' END, row_data"
-            " FROM pg_temp.headrace_displaced WHERE NOT EXISTS (SELECT FROM unnest({}::tid[]) it WHERE it = staged)",
+            " FROM pg_temp.headrace_displaced WHERE (staged = ANY ({}::tid[])) IS NOT TRUE",
             archive,
             source_id,
             gradely_id,
@@ -247,7 +263,7 @@ class Staging:
         """For a statement that reads the staged texts as the target's types."""
         if state := self._data_error(statement):
             probes = (
-                compose("SELECT count(({})::text) FROM {} s", it, self._stage)
+                compose("SELECT pg_catalog.count(({})::text) FROM {} s", it, self._stage)
                 for it in self._plan.casts(self._plan.written, slot)
             )
             at = next((at for at, it in zip(self._plan.written, probes, strict=True) if self._data_error(it)), None)
@@ -257,13 +273,18 @@ class Staging:
         try:
             with self._database.transaction():
                 self._database.execute("SET LOCAL enable_seqscan = on")
-                self._database.execute(statement.as_bytes(self._database), prepare=False)
+                self._execute(statement)
                 self._database.execute("SET LOCAL enable_seqscan = off")
         except psycopg.Error as error:
             if not is_data_error(error.sqlstate):
                 raise
             return error.sqlstate
         return None
+
+    def _execute(self, statement: Sql) -> psycopg.Cursor[tuple[Any, ...]]:
+        """For a statement about the table itself."""
+        with users_path(self._database, self._plan.table.runs_users_code):
+            return self._database.execute(statement.as_bytes(self._database), prepare=False)
 
     def _fill(self, purpose: str, width: int, pages: Iterable[Sequence[Row]]) -> sql.Identifier:
         table = self._text_table(purpose, width)
@@ -273,7 +294,7 @@ class Staging:
 
     def _open(self, name: str, query: Sql) -> Pages:
         cursor = sql.Identifier(f"headrace_{name}")
-        self._database.execute(compose("DECLARE {} NO SCROLL CURSOR FOR {}", cursor, query))
+        self._execute(compose("DECLARE {} NO SCROLL CURSOR FOR {}", cursor, query))
         fetch = compose("FETCH {} FROM {}", max(1, min(_FETCH_ROWS, _FETCH_BYTES // self._widest)), cursor)
 
         def pages() -> Pages:
@@ -293,4 +314,4 @@ class Staging:
 
 
 def _digest(texts: Sql) -> Sql:
-    return compose("sha256(array_send({}))", texts)
+    return compose("pg_catalog.sha256(pg_catalog.array_send({}))", texts)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from psycopg import sql
 
-from headrace.applier.compose import Sql, all_of, commas, compose, joined, slot, unnested
 from headrace.applier.definitions import Check
 from headrace.applier.plans import Plan
+from headrace.module.compose import Sql, all_of, commas, compose, joined, same_arrays, slot, unnested
 
 Value = Callable[[int], Sql]
 
@@ -98,12 +98,12 @@ def delete_by_value(plan: Plan, joinable: list[int]) -> Sql:
 
     joins = [plan.columns[at].equals("t", plan.columns[at].cast(value(at))) for at in joinable]
     # With a cheap column to join on, the text of a whole row is made only for the rows that agree on it.
-    same = compose(
-        "{} IS NOT DISTINCT FROM {}" if joins else "{} = {}", plan.texts(plan.key), plan.texts(plan.key, value)
-    )
+    texts = plan.texts(plan.key), plan.texts(plan.key, value)
+    same = compose("pg_catalog.array_eq({}, {})", *texts) if joins else same_arrays(*texts)
     return compose(
         "WITH found AS MATERIALIZED (SELECT t.tableoid AS part, t.ctid AS place,"
-        " row_number() OVER (PARTITION BY {number}) <= {copies}::int8 AS goes FROM {table} t, {rows} WHERE {same})"
+        " pg_catalog.row_number() OVER (PARTITION BY {number}) <= {copies}::int8 AS goes"
+        " FROM {table} t, {rows} WHERE {same})"
         " DELETE FROM {table} t USING found WHERE found.goes AND (t.tableoid, t.ctid) = (found.part, found.place)",
         table=plan.table.rows,
         rows=unnested(width + 2),

@@ -11,6 +11,7 @@ from headrace.applier.definitions import Definitions
 from headrace.applier.kit import Kit
 from headrace.applier.ledger import Ledger
 from headrace.applier.router import Router
+from headrace.applier.search_path import remember_users_path
 from headrace.applier.sieve import Sieve
 from headrace.applier.target_watch import TargetWatch
 from headrace.mapping.tables import Mappings
@@ -24,6 +25,7 @@ from headrace.stream.kafka import Kafka
 
 _SETTINGS = {
     "application_name": "headrace applier",
+    "search_path": "pg_catalog",
     "client_min_messages": "error",
     # A longer wait is reported as Retrying.
     "lock_timeout": "5s",
@@ -71,6 +73,7 @@ class Target:
             yield kit
 
     def _kit(self, database: Database) -> Kit:
+        remember_users_path(database)
         ledger, definitions = Ledger(database, self.config), Definitions(database)
         mappings = Mappings(self.config.target.mappings, self._secrets.hmac_key)
         watch = TargetWatch(ledger, definitions, mappings)

@@ -6,7 +6,6 @@ from contextlib import suppress
 import psycopg
 from psycopg import sql
 
-from headrace.applier.compose import compose
 from headrace.applier.definitions import Definitions
 from headrace.applier.ledger import Ledger
 from headrace.applier.signatures import TargetSignature
@@ -16,6 +15,7 @@ from headrace.applier.tracking import TableState
 from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
 from headrace.module.catalog_watch import Dependents, Sighting, sight
+from headrace.module.compose import compose
 from headrace.module.database import Database, one
 from headrace.module.row_samples import empty_tables, first_rows
 from headrace.spec.tables import TableName
@@ -55,7 +55,7 @@ class TargetWatch:
             self._due |= self._dependents.of(buckets) | self._missing
         has_changed = False
         for table, signature in self._read(self._due).items():
-            with suppress(psycopg.errors.LockNotAvailable, psycopg.ProgrammingError):
+            with suppress(psycopg.errors.LockNotAvailable):
                 has_changed |= self._follow(table, signature, waits=False)
         if not self._due:
             ledger.position.target_snapshot = sighting.snapshot
@@ -97,7 +97,7 @@ class TargetWatch:
         """What happens to a column that only the target has is no concern of ours."""
         if state.target_changes:
             with suppress(MappingMismatch):
-                output = self._mappings.bind(state.facts.relation(state.facts.destination)).output
+                output = self._mappings.bind_present(state.facts.relation(state.facts.destination)).output
                 sent = {*(it.name for it in output.columns), *state.facts.unsent_columns}
                 state.target_changes = {name: it for name, it in state.target_changes.items() if name in sent}
 
@@ -105,8 +105,17 @@ class TargetWatch:
         found = read_signatures(self._database, tables) if tables else {}
         for table, (_, oids) in found.items():
             self._dependents.add(table, oids)
-        self._missing = (self._missing | set(tables)) - found.keys() if tables else self._missing
+        self._missing.update(tables)
+        self._missing.difference_update(found)
+        new = [it for table, (it, _) in found.items() if self._is_new(table, it)]
+        partitions = {oid: part for it in new for oid, part in it.partitions.items()}
+        for oid in empty_tables(self._database, partitions):
+            partitions[oid].is_empty = True
         return {table: found[table][0] if table in found else None for table in tables}
+
+    def _is_new(self, table: TableName, signature: TargetSignature) -> bool:
+        known = (self._ledger.tables[name].target for name in self._ledger.feeders(table))
+        return any(it is None or it.oid != signature.oid for it in known)
 
     def _follow(self, table: TableName, signature: TargetSignature | None, waits: bool) -> bool:
         ledger, has_changed = self._ledger, False
@@ -114,9 +123,6 @@ class TargetWatch:
         for name in ledger.feeders(table):
             state, now = ledger.tables[name], signature and signature.model_copy(deep=True)
             before = state.target
-            if now and not (before and before.oid == now.oid):
-                for oid in empty_tables(self._database, now.partitions):
-                    now.partitions[oid].is_empty = True
             follow_target(state, now, _Files(self._database, table, snapshot, waits))
             if state.target != before:
                 self.forget_unsent_columns(ledger.edit(name))
@@ -136,24 +142,27 @@ class _Files:
         self._waits = waits
 
     def is_empty(self, oid: int) -> bool:
-        return not self._has_row(oid, compose("true"))
+        return self._has_row(oid, compose("true")) is False
 
     def kept_its_rows(self, oid: int, now: Partition) -> bool:
         was_there = (
             "pg_visible_in_snapshot(greatest(written_by, 0)::text::xid8, {}::pg_snapshot)"
             " AND written_by % 4294967296 <> {}"
         )
-        return self._has_row(oid, compose(was_there, self._snapshot, now.written_by))
+        return self._has_row(oid, compose(was_there, self._snapshot, now.written_by)) is True
 
     def brought_rows(self, oid: int, now: Partition) -> bool:
-        return self._has_row(oid, compose("({} - written_by) & 4294967295 < 2147483648", now.attached_by))
+        is_older = compose("({} - written_by) & 4294967295 < 2147483648", now.attached_by)
+        return self._has_row(oid, is_older) is not False
 
-    def _has_row(self, oid: int, condition: sql.Composed) -> bool:
+    def _has_row(self, oid: int, condition: sql.Composed) -> bool | None:
+        """None if the table cannot be read."""
         database = self._database
-        with database.transaction(force_rollback=True):
+        with suppress(psycopg.ProgrammingError), database.transaction(force_rollback=True):
             if not self._waits:
                 database.execute("SET LOCAL lock_timeout = '100ms'")
             query = compose(
                 "SELECT EXISTS (SELECT FROM ({}) it WHERE {})", first_rows(database, self._root, oid), condition
             )
             return bool(one(database, query))
+        return None

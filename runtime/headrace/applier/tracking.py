@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from headrace.applier.masking import Recipe
 from headrace.applier.partition_log import PartitionLog
 from headrace.applier.signatures import TargetSignature
 from headrace.policy.continuity import Commit
@@ -68,6 +69,11 @@ class TableState(Model):
     blank_columns: dict[str, str | None] = Field(default_factory=dict)
     """The target's columns that hold one known value in every row that the stream has not given another."""
 
+    recipes: dict[str, Recipe] | None = None
+    """How the values that the target's columns hold were made."""
+    hidden: dict[str, list[str]] = Field(default_factory=dict)
+    """The target's columns that may still hold what a mapping now hides, with the names that it was streamed under."""
+
     was_truncated: bool = False
     """Since the catalog last told of a new file."""
     truncated_by: int = 0
@@ -131,7 +137,10 @@ class TableState(Model):
         self.source_changes = {name: it for name, it in self.source_changes.items() if name in unseen}
         self.target_changes = {name: it for name, it in self.target_changes.items() if name in unseen}
         if with_extra_rows:
-            self.leftovers, self.keeps_leftovers = None, False
+            self.forget_leftovers()
+
+    def forget_leftovers(self) -> None:
+        self.leftovers, self.keeps_leftovers, self.hidden = None, False, {}
 
     def note_copied(self) -> None:
         self.need = self.cause = self.detached_from = None

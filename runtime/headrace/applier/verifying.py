@@ -15,6 +15,7 @@ from headrace.applier.errands import Await, Errand
 from headrace.applier.kit import Kit
 from headrace.applier.ledger import Ledger
 from headrace.applier.plans import Plan
+from headrace.applier.search_path import users_path
 from headrace.applier.work import Work
 from headrace.module.digests import digest_rows
 from headrace.module.reporter import DIGEST, ROW_BY_ROW
@@ -77,7 +78,8 @@ def _agree_by_digest(kit: Kit, names: list[str], run: Await) -> Generator[None, 
                 for name, plan in plans.items():
                     facts = kit.ledger.tables[name].facts
                     generated = list(facts.generated) if facts.generated.keys() <= plan.table.columns.keys() else []
-                    ours[name] = digest_rows(database, facts.plain_columns, generated, plan.table.rows)
+                    with users_path(database, plan.table.runs_users_code):
+                        ours[name] = digest_rows(database, facts.plain_columns, generated, plan.table.rows)
             finally:
                 # Its locks would hold up a TRUNCATE, and the source's digests come after that in the stream.
                 database.rollback()

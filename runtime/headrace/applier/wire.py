@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from headrace.applier.compose import run_on_columns
+from headrace.module.compose import run_on_columns
 from headrace.module.database import Database
 
 Cursor = psycopg.Cursor[tuple[Any, ...]] | psycopg.RawCursor[tuple[Any, ...]]
@@ -19,8 +19,9 @@ class Doubt(Exception):
 class Wire:
     """A connection cannot run a COPY in a pipeline, so it is in one or the other, and settles when it changes over."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, is_on_users_path: bool) -> None:
         self.database = database
+        self.is_on_users_path = is_on_users_path
         self.open = ExitStack()
         self._copying: tuple[bytes, psycopg.Copy] | None = None
         self._is_piping = False
@@ -70,8 +71,8 @@ class Wire:
 
 
 @contextmanager
-def open_wire(database: Database) -> Iterator[Wire]:
-    wire = Wire(database)
+def open_wire(database: Database, is_on_users_path: bool = False) -> Iterator[Wire]:
+    wire = Wire(database, is_on_users_path)
     with wire.open:
         yield wire
         wire.settle()

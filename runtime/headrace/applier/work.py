@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from itertools import chain
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from headrace.applier.fast import apply_fast
 from headrace.applier.kit import Kit
 from headrace.applier.rules import Rule
 from headrace.applier.rulings import Case, Court, Stop
+from headrace.applier.search_path import users_path
 from headrace.applier.sieve import came_true
 from headrace.applier.wire import Doubt
 from headrace.module.reporter import BULK, ROW_BY_ROW
@@ -107,6 +109,9 @@ class Work:
             self._undo()
             return None
 
+    def users_path(self) -> AbstractContextManager[None]:
+        return users_path(self._database, self.kit.router.runs_users_code)
+
     def check_definitions(self) -> None:
         if self.kit.router.are_routes_outdated():
             raise Again
@@ -114,15 +119,16 @@ class Work:
     def judge_rules(self) -> None:
         """At the end of a large unit: raises Again until no key that it touched offends."""
         lessons, unpinned, blamed = self.lessons, None, 0
-        for touch, rule in self.suspects.guilty(self._database, lessons):
-            if not lessons.needs_care:
-                lessons.needs_care = True
-                raise Again
-            if not touch.seq:
-                unpinned = rule
-            elif touch.seq != blamed:
-                blamed = touch.seq
-                self._blame(touch, rule)
+        with self.users_path():
+            for touch, rule in self.suspects.guilty(self._database, lessons):
+                if not lessons.needs_care:
+                    lessons.needs_care = True
+                    raise Again
+                if not touch.seq:
+                    unpinned = rule
+                elif touch.seq != blamed:
+                    blamed = touch.seq
+                    self._blame(touch, rule)
         if blamed:
             lessons.tries += 1
             raise Again
@@ -147,8 +153,10 @@ class Work:
         kit = self.kit
         suspects = kit.sieve.suspects(chunk) if kit.sieve.is_wary else {}
         sound, doomed = chunk.split(suspects)
-        offending = apply_fast(self._database, kit.careful, sound).offending(self._database)
-        outcome = kit.careful.apply(doomed) if suspects else Outcome()
+        with self.users_path():
+            touches = apply_fast(self._database, kit.careful, sound, kit.router.runs_users_code)
+            offending = touches.offending(self._database)
+            outcome = kit.careful.apply(doomed) if suspects else Outcome()
         if (offending and chunk.starts) or not came_true(chunk, suspects, outcome):
             raise Doubt
         for rule, keys in offending.items():
@@ -158,9 +166,10 @@ class Work:
     def _apply_carefully(self, chunk: Chunk) -> Outcome:
         left_out = self.lessons.left_out(chunk)
         self._mark()
-        outcome = self.kit.careful.apply(chunk, left_out)
+        with self.users_path():
+            outcome = self.kit.careful.apply(chunk, left_out)
+            self.suspects.note(self._database, chunk, outcome)
         outcome.failures += [Failed(at, EVERY_TRY, False, failure) for at, failure in left_out.items()]
-        self.suspects.note(self._database, chunk, outcome)
         return outcome
 
     def _judge(self, chunk: Chunk, outcome: Outcome) -> set[int]:

@@ -8,6 +8,7 @@ import psycopg
 
 from headrace.capture.publications import Publication, read_publications
 from headrace.capture.publisher import Publisher
+from headrace.capture.rights import Rights
 from headrace.capture.samples import Samples, note_empty_partitions
 from headrace.capture.survey import Survey
 from headrace.capture.tables import SourceTable
@@ -59,6 +60,8 @@ class SourceCatalog:
         with _one_snapshot(database):
             sighting = sight(database, self._sighting)
             buckets = sighting.changed_since(self._sighting)
+            if sighting is not self._sighting and (rights := Rights.read(database)) != self.publisher.rights:
+                self.publisher.rights, buckets = rights, None
             if buckets is None:
                 self.publications = read_publications(database, self._names)
             touched = self._survey.read(database, buckets)
@@ -88,6 +91,9 @@ class SourceCatalog:
         earlier = {oid: self._described[oid] for oid in oids if oid in self._described}
         for former, _ in earlier.values():
             del tables[str(former.name)]
+        # However many tables are locked, the next look must come in time to withdraw one that has become unsafe.
+        patience = one(database, "SHOW lock_timeout")
+        database.execute("SET lock_timeout = '10ms'")
         for oid in oids:
             if table := self._survey.selected.get(oid):
                 facts = self._facts(database, table, sighting)
@@ -96,6 +102,7 @@ class SourceCatalog:
                 tables[str(table.name)], self._described[oid] = facts, (table, facts)
             else:
                 self._described.pop(oid, None)
+        database.execute("SELECT set_config('lock_timeout', %s, false)", [patience])
         return tables
 
     def _facts(self, database: Database, table: SourceTable, sighting: Sighting) -> TableFacts:

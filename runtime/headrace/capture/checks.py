@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from headrace.capture.publications import read_claims, read_publications
+from headrace.capture.standbys import would_count_as_standby
 from headrace.module.database import Database
 from headrace.spec.commands import Finding, problem
 from headrace.spec.module import CaptureConfig
 from headrace.spec.tables import quote
 
 _SERVER = """
-    SELECT current_user::text, current_database()::text, current_setting('wal_level'), pg_is_in_recovery(),
-           current_setting('server_encoding'), has_database_privilege(current_database(), 'CREATE'),
+    SELECT current_user::text, current_setting('wal_level'), pg_is_in_recovery(),
+           current_setting('server_encoding'),
            rolsuper OR rolreplication
                OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')),
            current_setting('max_replication_slots')::int
@@ -22,7 +23,7 @@ _SERVER = """
 
 def server_findings(database: Database, config: CaptureConfig, first_start: bool) -> Iterator[Finding]:
     row = database.execute(_SERVER, [config.names.slot]).fetchall()[0]
-    role, name, wal_level, standby, encoding, may_create, may_replicate, free_slots, wal_kept = row
+    role, wal_level, standby, encoding, may_replicate, free_slots, wal_kept = row
     if wal_level != "logical":
         message = f"The source's wal_level is {wal_level}; it must be logical, which takes a restart."
         yield problem("WalLevelNotLogical", message, "ALTER SYSTEM SET wal_level = logical;")
@@ -37,15 +38,18 @@ def server_findings(database: Database, config: CaptureConfig, first_start: bool
         message = "The source lacks two free replication slots, for the stream and for copies; this takes a restart."
         yield problem("NoFreeSlot", message, "ALTER SYSTEM SET max_replication_slots = 20;")
     exists = config.names.publication in read_publications(database, config.names)
-    if first_start and not exists and config.source.publication.managed and not may_create:
-        cure = f"GRANT CREATE ON DATABASE {quote(name)} TO {quote(role)};"
-        yield problem("PrivilegeMissing", f"Role {role} may not create a publication.", cure)
     if first_start and not exists and not config.source.publication.managed:
         message = (
             f"Publication {config.names.publication} does not exist; have a DBA create it, or let Headrace manage it."
         )
         yield problem("PublicationMissing", message)
     yield from _claim_findings(database, config, first_start and exists)
+    if would_count_as_standby(database):
+        message = (
+            "synchronous_standby_names would take capture for a standby. Capture therefore confirms nothing, and"
+            " reconnects now and then to advance its slot; name the standbys to spare it that."
+        )
+        yield Finding(severity="warning", reason="AnyStandbyIsSynchronous", message=message)
     if wal_kept == "-1":
         yield Finding(
             severity="warning",

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from headrace.capture import slots
-from headrace.capture.publications import drop_publication, read_claims
+from headrace.capture.publications import read_claims, read_publications
+from headrace.capture.rights import Rights
 from headrace.capture.source import Source
 from headrace.spec.module import CaptureConfig
 
@@ -15,6 +16,7 @@ def clean_up(config: CaptureConfig, secrets: Path) -> None:
         if all(claim.graph == config.graph for claim in claims.values() if claim.slot == names.slot):
             slots.free_slot(database, names.slot, config.graph)
             slots.drop_slot(database, names.slot)
-        for name in (names.publication, names.insert_only_publication):
+        rights = Rights.read(database)
+        for name, publication in read_publications(database, names).items():
             if name in claims and claims[name].graph == config.graph:
-                drop_publication(database, name)
+                rights.drop_publication(database, name, publication.owner_name)

@@ -105,7 +105,6 @@ class CaptureCommands:
         with self._source.server.connect() as database:
             # A commit record of our own, so that commits which did not wait for the disk lie before the mark too.
             with database.transaction():
-                database.execute("SET LOCAL synchronous_commit = local")
                 lsn = one(database, "SELECT (pg_logical_emit_message(true, 'headrace', 'mark') - '0/0')::int8")
             self._progress.wanted_lsn = lsn + 1
         yield {"lsn": lsn}

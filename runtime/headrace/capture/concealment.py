@@ -1,6 +1,10 @@
-"""Keeps what capture's mappings drop or rewrite from reaching Kafka by another way."""
+"""Keeps what capture's mappings drop or rewrite from reaching Kafka by another way.
 
-from collections.abc import Callable, Collection, Iterable
+A mapping may wait for a column or table that a migration has yet to add. The name might be a misspelling, so meanwhile
+the table sends in clear only the columns that it was sending in clear already.
+"""
+
+from collections.abc import Callable, Collection
 
 from headrace.capture.selection import Selection
 from headrace.capture.tables import SourceTable
@@ -10,12 +14,14 @@ from headrace.mapping.tables import Mappings
 from headrace.policy.errors import HeadraceError
 from headrace.rows import Relation
 from headrace.spec.handler import Edge
-from headrace.spec.report import CaptureMemory
+from headrace.spec.report import CaptureMemory, MappedColumns
 from headrace.spec.tables import TableName
 
 
 class Concealment:
     def __init__(self, mappings: Mappings, selection: Selection, memory: CaptureMemory) -> None:
+        self.awaited: dict[str, str] = {}
+        """A sentence for each table whose mapping waits."""
         self._mappings = mappings
         self._selection = selection
         self._memory = memory
@@ -28,11 +34,10 @@ class Concealment:
             tables = ()
         by_name = {table.name: table for table in tables}
         concealed = set(self._mappings.concealed_columns)
-        for name in sorted(self._mappings.named_tables - by_name.keys()):
-            raise _mismatch(name, f"A capture mapping names {name}, which is gone, renamed or not among source.tables.")
+        self._review_named_tables(by_name, is_published)
         for table in tables:
             concealed |= self.bind(table.relation([column.name for column in table.columns])).concealed
-        self._owners |= {by_name[name].oid: name for name in self._mappings.named_tables}
+        self._owners |= {by_name[name].oid: name for name in self._mappings.named_tables & by_name.keys()}
         memory = self._memory
         if is_published is None or memory.concealed_columns is None or concealed - set(memory.concealed_columns):
             # Whoever wrote the mappings could see these tables, and left them as they are.
@@ -43,15 +48,64 @@ class Concealment:
         memory.concealed_columns = sorted(concealed)
         self._concealed = frozenset(concealed)
 
+    def _review_named_tables(
+        self, by_name: dict[TableName, SourceTable], is_published: Callable[[SourceTable], bool] | None
+    ) -> None:
+        mappings, remembered = self._mappings, self._memory.mapped_tables
+        earlier, now, awaited = remembered or {}, {}, {}
+        is_unmasking = any(
+            it.concealed and TableName.parse(name) not in mappings.named_tables for name, it in earlier.items()
+        )
+        for name in sorted(mappings.named_tables):
+            table, before = by_name.get(name), earlier.get(str(name))
+            # Only a graph that has run with this release knows what its mappings have matched so far.
+            may_wait = is_published is not None and remembered is not None
+            if table is None:
+                if before or is_unmasking or not may_wait:
+                    raise _mismatch(
+                        name, f"A capture mapping names {name}, which is gone, renamed or not among source.tables."
+                    )
+                awaited[str(name)] = f"A capture mapping waits for table {name}, which the source does not have."
+                continue
+            columns = [it.name for it in table.columns]
+            absent, clear = mappings.absent_columns(name, columns), mappings.clear_columns(name, columns)
+            if not absent:
+                now[str(name)] = MappedColumns(clear=sorted(clear), concealed=sorted(set(columns) - clear))
+                continue
+            if before is None and is_published and is_published(table):
+                before = MappedColumns(clear=columns)
+            if not may_wait or (before and not (absent | clear).isdisjoint(before.concealed)):
+                self._bind(mappings.bind, table.relation(columns))
+            now[str(name)] = before or MappedColumns(clear=[])
+            awaited[str(name)] = f"The mapping of {name} waits for column {min(absent)}, which the table does not have."
+        self._memory.mapped_tables, self.awaited = now, awaited
+
     def bind(self, relation: Relation) -> BoundMapping:
+        """For a table that `holds` has let pass."""
+        return self._bind(self._mappings.bind_present, relation)
+
+    def _bind(self, bind: Callable[[Relation], BoundMapping], relation: Relation) -> BoundMapping:
         try:
-            return self._mappings.bind(relation)
+            return bind(relation)
         except MappingMismatch as error:
             raise _mismatch(relation.table, f"In capture, {error}.") from error
 
-    def holds(self, oid: int, table: TableName, columns: Iterable[str]) -> str | None:
-        """Why the table must wait for a mapping of its own, if it must."""
+    def fits(self, relation: Relation) -> bool:
+        """Whether each column that the mapping names is in this shape of the table, or has never been in any."""
+        known = (self._memory.mapped_tables or {}).get(str(relation.table))
+        absent = self._mappings.absent_columns(relation.table, (it.name for it in relation.columns))
+        return not absent or (
+            str(relation.table) in self.awaited and known is not None and absent.isdisjoint(known.concealed)
+        )
+
+    def holds(self, oid: int, table: TableName, columns: list[str]) -> str | None:
+        """Why the table must wait for its mapping, if it must."""
         if self._mappings.has_own_mapping(table):
+            absent = self._mappings.absent_columns(table, columns)
+            known = (self._memory.mapped_tables or {}).get(str(table))
+            new = self._mappings.clear_columns(table, columns).difference(known.clear if known else ())
+            if absent and new:
+                return f"its mapping names column {min(absent)}, which it lacks, and might mean {min(new)}"
             return None
         if oid in self._owners:
             return f"it was {self._owners[oid]}, which a mapping names; give it a mapping of its own"

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 import psycopg
 from psycopg import generators, pq, sql
 
+from headrace.capture.concealment import Concealment
 from headrace.capture.failures import Failures, Place
 from headrace.capture.framer import Framer
 from headrace.capture.publications import read_row_filter
@@ -17,7 +18,8 @@ from headrace.capture.requests import Job
 from headrace.capture.snapshots import Snapshot
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import FormulaFailed
-from headrace.mapping.tables import Mappings
+from headrace.module.comparison import Comparisons
+from headrace.module.compose import all_of, commas, compose, slot
 from headrace.module.database import Database
 from headrace.module.digests import digest_rows
 from headrace.module.supervisor import Supervisor
@@ -35,9 +37,9 @@ class KeyRewritten(Exception):
 
 
 class Copier:
-    def __init__(self, framer: Framer, mappings: Mappings, failures: Failures, supervisor: Supervisor) -> None:
+    def __init__(self, framer: Framer, concealment: Concealment, failures: Failures, supervisor: Supervisor) -> None:
         self._framer = framer
-        self._mappings = mappings
+        self._concealment = concealment
         self._failures = failures
         self._supervisor = supervisor
         self._rows = 0
@@ -96,12 +98,12 @@ class Copier:
             self._framer.send_part([messages.encode(COPY_START, self._digested.pop())], ends=True)
 
     def _query(self, database: Database, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
-        bound = self._mappings.bind(published.table.relation(published.sent_columns))
+        bound = self._concealment.bind(published.table.relation(published.sent_columns))
         conditions: list[sql.Composable] = [_published_rows(database, published)]
         if "I" in published.facts.skipped_opcodes:
             conditions.append(sql.SQL("false"))
         if keys:
-            conditions.append(_among(published, bound, keys))
+            conditions.append(_among(database, published, bound, keys))
         columns = sql.SQL(", ").join(sql.Identifier(column.name) for column in bound.source.columns)
         query = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT")
         return bound, query.format(columns, sql.SQL(" AND ").join(conditions))
@@ -134,18 +136,21 @@ def _published_rows(database: Database, published: Published) -> sql.Composed:
     return sql.SQL("{} WHERE {}").format(published.table.rows, sql.SQL(row_filter or "true"))
 
 
-def _among(published: Published, bound: BoundMapping, keys: Keys) -> sql.Composed:
+def _among(database: Database, published: Published, bound: BoundMapping, keys: Keys) -> sql.Composed:
     origins = [bound.origin(name) for name in keys.columns]
-    columns = {column.name: column for column in published.table.columns}
-    if not set(origins) <= columns.keys():
+    by_name, comparisons = {column.name: column for column in published.table.columns}, Comparisons(database)
+    if not set(origins) <= by_name.keys():
         raise KeyRewritten
-    types = [sql.SQL(columns[str(name)].type_name) for name in origins]
-    rows = (
-        sql.SQL("({})").format(sql.SQL(", ").join(sql.SQL("{}::{}").format(*it) for it in zip(row, types, strict=True)))
-        for row in keys.rows
+    columns, slots = [by_name[str(it)] for it in origins], [slot(at) for at in range(len(origins))]
+    same = all_of(
+        comparisons.equality(comparisons.type(it.type_oid), it.collation).holds(
+            sql.Identifier(*published.table.name, it.name), compose("{}::{}", value, sql.SQL(it.type_name))
+        )
+        for it, value in zip(columns, slots, strict=True)
     )
-    names = sql.SQL(", ").join(sql.Identifier(str(name)) for name in origins)
-    return sql.SQL("({}) IN (VALUES {})").format(names, sql.SQL(", ").join(rows))
+    rows = commas(compose("({})", commas(map(sql.Literal, row))) for row in keys.rows)
+    names = commas(sql.Identifier(f"c{at}") for at in range(len(slots)))
+    return compose("EXISTS (SELECT FROM (VALUES {}) s({}) WHERE {})", rows, names, same)
 
 
 def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, int]]:

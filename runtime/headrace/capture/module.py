@@ -23,11 +23,12 @@ from headrace.capture.pump import Pump
 from headrace.capture.replication import PublicationUnseen, open_stream
 from headrace.capture.requests import listen
 from headrace.capture.source import Source
+from headrace.capture.standbys import Confirmer, SlotAdvanceDue, standby_in_the_way
 from headrace.capture.startup import Startup, went_back
 from headrace.capture.transformer import Transformer
 from headrace.module.database import Database
 from headrace.module.reporter import Reporter
-from headrace.module.supervisor import Supervisor
+from headrace.module.supervisor import Interrupted, Supervisor
 from headrace.policy.continuity import HistoryDiverged, Replay, source_id
 from headrace.policy.errors import HeadraceError, Unreachable
 from headrace.policy.handlers import Judge
@@ -42,6 +43,7 @@ from headrace.stream.writer import FrameWriter
 log = structlog.get_logger()
 
 _SURVEY_SECONDS = 2
+_CONFIRM_SECONDS = 0.5
 
 
 class Capture:
@@ -67,6 +69,9 @@ class Capture:
         except PublicationUnseen:
             self._startup.stuck_by = "PublicationRecreated"
             raise publication_missing(self._config.names.publication) from None
+        except SlotAdvanceDue:
+            self._startup.may_advance_slot = True
+            raise Interrupted from None
         except HistoryDiverged:
             raise went_back() from None
 
@@ -124,14 +129,14 @@ class Capture:
             framer=framer,
             writer=writer,
             announcer=Announcer(framer, writer, requests),
-            copier=Copier(framer, publisher.mappings, failures, self._supervisor),
+            copier=Copier(framer, publisher.concealment, failures, self._supervisor),
             requests=requests,
             resurvey=lambda: catalog.refresh(database),
             progress=self._progress,
         )
         pump.open(start.gap)
         startup.confirm_started()
-        stack.enter_context(self._surveying(catalog, pump))
+        stack.enter_context(self._surveying(catalog, pump, Confirmer(pump.stream, start.slot_lsn)))
         try:
             pump.run()
         except Exception as error:
@@ -145,7 +150,7 @@ class Capture:
             raise
 
     @contextmanager
-    def _surveying(self, catalog: SourceCatalog, pump: Pump) -> Iterator[None]:
+    def _surveying(self, catalog: SourceCatalog, pump: Pump, confirmer: Confirmer) -> Iterator[None]:
         done = threading.Event()
 
         def look(database: Database) -> None:
@@ -154,16 +159,26 @@ class Capture:
             # The pump measures the lag too, but not while it waits for a snapshot.
             if not self._reporter.behind_since and (since := self._progress.behind_since(pump.lsn)):
                 self._reporter.set_lag(since)
+            unsent = self._progress.first_past(pump.lsn)
+            is_overdue = unsent is not None and time.time() - unsent[1] > _SURVEY_SECONDS
+            pump.standby_obstacle = standby_in_the_way(database, unsent[0]) if unsent and is_overdue else None
             absent = {name: f"{name} does not exist on the source." for name in catalog.absent}
-            self._reporter.set_out_of_sync(absent | ({"copy": pump.copy_obstacle} if pump.copy_obstacle else {}))
+            awaited = catalog.publisher.concealment.awaited
+            self._reporter.set_out_of_sync(
+                absent | awaited | ({"copy": pump.copy_obstacle} if pump.copy_obstacle else {})
+            )
 
         def survey() -> None:
             try:
                 with self._source.server.connect() as database:
+                    looked_at = 0.0
                     while not done.is_set():
-                        with suppress(psycopg.errors.LockNotAvailable):
-                            look(database)
-                        done.wait(_SURVEY_SECONDS)
+                        if time.monotonic() - looked_at >= _SURVEY_SECONDS:
+                            looked_at = time.monotonic()
+                            with suppress(psycopg.errors.LockNotAvailable):
+                                look(database)
+                        confirmer.confirm(database)
+                        done.wait(_CONFIRM_SECONDS)
             except Exception as error:
                 if not done.is_set():
                     self._survey_error = error
@@ -187,6 +202,9 @@ class Capture:
             return
         name = self._config.names.slot
         with self._source.server.connect() as database:
+            # On another server, a slot of this name is someone else's.
+            if not (self._memory.source and slots.is_database(database, self._memory.source)):
+                return
             if self._measure_slot(database) > self._config.source.slot.max_retained_wal_bytes:
                 log.warning("the slot holds more than maxRetainedWal, so it is dropped; a resync follows", slot=name)
                 slots.free_slot(database, name, self._config.graph)

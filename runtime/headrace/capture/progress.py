@@ -29,7 +29,11 @@ class Progress:
 
     def behind_since(self, lsn: int) -> float | None:
         """When the source was first seen to be past `lsn`."""
+        return sample[1] if (sample := self.first_past(lsn)) else None
+
+    def first_past(self, lsn: int) -> tuple[int, float] | None:
+        """The same, after the position that the source then had."""
         with self._lock:
             while self._samples and self._samples[0][0] <= lsn:
                 self._samples.popleft()
-            return self._samples[0][1] if self._samples else None
+            return self._samples[0] if self._samples else None

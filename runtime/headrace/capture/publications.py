@@ -3,8 +3,6 @@
 import json
 from typing import NamedTuple
 
-from psycopg import sql
-
 from headrace.capture.tables import Entry, SourceTable
 from headrace.module.database import Database, one
 from headrace.spec.names import Names
@@ -23,7 +21,7 @@ class Publication(NamedTuple):
     oid: int
     version: str
     owner: int
-    owned: bool
+    owner_name: str
     sends_every_operation: bool
     sends_inserts: bool
     via_root: bool
@@ -66,13 +64,13 @@ class Claim(NamedTuple):
 
 
 _PUBLICATIONS = """
-    SELECT pubname::text, p.oid, p.xmin::text, pubowner, pg_has_role(pubowner, 'USAGE'),
+    SELECT pubname::text, p.oid, p.xmin::text, pubowner, pg_get_userbyid(pubowner)::text,
            pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubinsert, pubviaroot,
            to_jsonb(p) ->> 'pubgencols' = 's', puballtables,
            ARRAY(SELECT ARRAY[pnnspid, oid] FROM pg_publication_namespace WHERE pnpubid = p.oid)
     FROM pg_publication p WHERE pubname = ANY (%s)
 """
-_CLAIM_PREFIX = "headrace:v1:"
+CLAIM_PREFIX = "headrace:v1:"
 
 
 def read_publications(database: Database, names: Names) -> dict[str, Publication]:
@@ -92,48 +90,7 @@ def read_row_filter(database: Database, member: Member | None) -> str | None:
 def read_claims(database: Database) -> dict[str, Claim]:
     rows = database.execute("SELECT pubname::text, obj_description(oid, 'pg_publication') FROM pg_publication")
     return {
-        name: Claim(*json.loads(comment.removeprefix(_CLAIM_PREFIX)))
+        name: Claim(*json.loads(comment.removeprefix(CLAIM_PREFIX)))
         for name, comment in rows
-        if comment and comment.startswith(_CLAIM_PREFIX)
+        if comment and comment.startswith(CLAIM_PREFIX)
     }
-
-
-def create_publication(database: Database, name: str, insert_only: bool, claim: Claim) -> None:
-    database.execute(sql.SQL("CREATE PUBLICATION {}").format(sql.Identifier(name)))
-    adopt_publication(database, name, insert_only, claim)
-
-
-def adopt_publication(database: Database, name: str, insert_only: bool, claim: Claim) -> None:
-    generated = ", publish_generated_columns = stored" if database.info.server_version >= 180000 else ""
-    database.execute(
-        sql.SQL(
-            "ALTER PUBLICATION {0} SET (publish = {1}, publish_via_partition_root{2});"
-            " COMMENT ON PUBLICATION {0} IS {3}"
-        ).format(
-            sql.Identifier(name),
-            "insert" if insert_only else "insert, update, delete, truncate",
-            sql.SQL(generated),
-            _CLAIM_PREFIX + json.dumps(claim),
-        )
-    )
-
-
-def add_table(database: Database, publication: str, table: tuple[str, str]) -> None:
-    _alter(database, publication, "ADD", table)
-
-
-def remove_table(database: Database, publication: str, table: tuple[str, str]) -> None:
-    _alter(database, publication, "DROP", table)
-
-
-def set_identity_full(database: Database, table: SourceTable) -> None:
-    database.execute(sql.SQL("ALTER TABLE {} REPLICA IDENTITY FULL").format(sql.Identifier(*table.name)))
-
-
-def drop_publication(database: Database, name: str) -> None:
-    database.execute(sql.SQL("DROP PUBLICATION IF EXISTS {}").format(sql.Identifier(name)))
-
-
-def _alter(database: Database, publication: str, verb: str, table: tuple[str, str]) -> None:
-    statement = sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}")
-    database.execute(statement.format(sql.Identifier(publication), sql.SQL(verb), sql.Identifier(*table)))

@@ -1,13 +1,13 @@
 """Keeps the publications equal to the tables that are both selected and safe, and describes each as it is published."""
 
-from collections.abc import Collection, Container, Iterable
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator
 from typing import NamedTuple
 
-import psycopg
-
-from headrace.capture import publications
 from headrace.capture.concealment import Concealment
+from headrace.capture.membership import Alteration, Membership
 from headrace.capture.publications import Claim, Member, Publication, read_publications
+from headrace.capture.rights import Rights, database_owner, grant_to_make_full, installation, later_table_findings
 from headrace.capture.safety import (
     lacking_identity,
     publishing_problems,
@@ -45,16 +45,47 @@ class Publisher:
         self.selection = Selection(config.source)
         self.mappings = mappings
         self.concealment = Concealment(mappings, self.selection, memory)
+        self.rights = Rights()
         self._config = config
+        self._membership = Membership()
 
     def findings(self, database: Database, first_start: bool) -> list[Finding]:
         tables, found = read_tables(database, self.selection), self.read_publications(database)
+        self.rights = Rights.read(database)
         self.review_mappings(tables, None if first_start else found)
         missing = [
             problem("TableMissing", f"Table {name} does not exist on the source; create it or correct source.tables.")
             for name in self.absent(tables)
         ]
-        return missing + [finding for table in tables for finding in self._problems(database, table, found)]
+        problems = [finding for table in tables for finding in self._problems(database, table, found)]
+        waiting = [
+            Finding(severity="warning", reason="MappingWaits", message=it) for it in self.concealment.awaited.values()
+        ]
+        return [*missing, *self._setup_findings(database, tables, found), *problems, *waiting]
+
+    def _setup_findings(self, database: Database, tables: list[SourceTable], found: Publications) -> Iterator[Finding]:
+        """What no single table lacks."""
+        role, source, rights = _role(database), self._config.source, self.rights
+        may_publish = self._config.names.publication in found or rights.may_create_itself
+        owners = Counter(it.owner for it in tables)
+        if source.publication.managed and not (
+            rights.has_functions or (may_publish and self._may_publish_all(tables, found))
+        ):
+            owner = owners.most_common(1)[0][0] if owners else database_owner(database)
+            message = f"Role {role} may not publish the tables; install Headrace's functions as their owner, {owner}."
+            yield problem("PrivilegeMissing", message, installation(database.info.dbname, role, owner))
+        keyless = (part for it in tables if not self.selection.insert_only(it.name) for part in lacking_identity(it))
+        if self._makes_full and not all(map(rights.may_make_full, keyless)):
+            yield problem("PrivilegeMissing", f"Role {role} may not set a replica identity.", grant_to_make_full(role))
+        yield from later_table_findings(database, [it for it in tables if it.name not in self.selection.exact], role)
+
+    def _may_publish_all(self, tables: list[SourceTable], found: Publications) -> bool:
+        return all(_publisher_of(it, found) or self.rights.may_alter(it.owner) for it in tables)
+
+    @property
+    def _makes_full(self) -> bool:
+        source = self._config.source
+        return source.keyless_tables == "SetReplicaIdentityFull" and source.publication.managed
 
     def read_publications(self, database: Database) -> Publications:
         return read_publications(database, self._config.names)
@@ -63,9 +94,10 @@ class Publisher:
         """Makes the publications that are missing."""
         names, found = self._config.names, self.read_publications(database)
         if self._config.source.publication.managed:
+            rights = Rights.read(database)
             with database.transaction():
                 for name in {names.publication, names.insert_only_publication} - found.keys():
-                    publications.create_publication(database, name, name != names.publication, self._claim)
+                    rights.keep_publication(database, name, None, name != names.publication, self._claim)
 
     def require_publications(self, found: Publications) -> None:
         names = self._config.names
@@ -87,6 +119,7 @@ class Publisher:
             reasons.append(f"{table.name} is not in the publication yet; a lock or a privilege is in the way.")
         generated = {it.name: it.expression or 0 for it in table.columns if it.generated}
         constraints = {it.name: it.version for it in table.columns if it.not_null}
+        clear = self.mappings.clear_columns(table.name, (it.name for it in table.columns))
         facts = TableFacts(
             oid=table.oid,
             destination=self.mappings.destination(table.name),
@@ -101,6 +134,7 @@ class Publisher:
             unsent_columns=[name for name in generated if member and name not in member.columns],
             partitions={leaf.oid: _partition(leaf) for leaf in table.leaves},
             last_column=table.last_column,
+            concealed=[it.number for it in table.columns if it.name not in clear],
             types={oid: it.facts for oid, it in table.types.items()},
             generated=generated,
             constraints=constraints
@@ -127,7 +161,12 @@ class Publisher:
                 )
             read = [columns[name] for name in bound.inputs(output.name)]
             inputs = [(it.number, it.type_oid) for it in read]
-            return ColumnFacts(column=output, version=sum(it.version for it in read), inputs=inputs)
+            return ColumnFacts(
+                column=output,
+                version=sum(it.version for it in read),
+                inputs=inputs,
+                formula=bound.formula_digest(output.name),
+            )
 
         return list(map(describe, bound.output.columns))
 
@@ -135,11 +174,13 @@ class Publisher:
         self, database: Database, tables: list[SourceTable], selected: Container[int], found: Publications
     ) -> tuple[bool, set[int]]:
         """Returns whether it altered anything, and the tables to try again."""
-        altered, unsettled = False, set()
+        altered, alterations = False, list[Alteration]()
         for publication in filter(self._may_alter, found.values()):
             insert_only = publication.name != self._config.names.publication
             if not publication.has_our_options or publication.sends_every_operation == insert_only:
-                publications.adopt_publication(database, publication.name, insert_only, self._claim)
+                self.rights.keep_publication(
+                    database, publication.name, publication.owner_name, insert_only, self._claim
+                )
                 altered = True
             for table in tables:
                 is_wanted = (
@@ -147,11 +188,9 @@ class Publisher:
                     and self.selection.insert_only(table.name) == insert_only
                     and not self._obstacles(database, table, found)
                 )
-                try:
-                    altered |= _set_membership(database, publication, table, is_wanted, insert_only)
-                except (psycopg.ProgrammingError, psycopg.errors.LockNotAvailable):
-                    unsettled.add(table.oid)
-        return altered, unsettled
+                alterations += filter(None, [_alteration(publication, table, is_wanted, insert_only)])
+        left = self._membership.alter(database, self.rights, alterations)
+        return altered or len(left) < len(alterations), {it.table.oid for it in left}
 
     def _problems(self, database: Database, table: SourceTable, found: Publications) -> list[Finding]:
         return [*self._obstacles(database, table, found), *reading_problems(table, _role(database))]
@@ -160,14 +199,17 @@ class Publisher:
         """What keeps the table from being published."""
         name, source, role = table.name, self._config.source, _role(database)
         insert_only = bool(self.selection.insert_only(name))
-        may_make_full = source.keyless_tables == "SetReplicaIdentityFull" and source.publication.managed
+        may_make_full = self.rights.may_make_full if self._makes_full else lambda _: False
         obstacles = list(publishing_problems(table, insert_only, may_make_full, database.info.server_version))
         if held := self._held(table):
             obstacles.append(problem("MappingMissing", f"{name} waits, because {held}."))
         publication = _publisher_of(table, found)
-        if not publication and source.publication.managed and not table.owned:
-            message = f"Role {role} must own {name} to publish it; grant it the owner's role, or have a DBA publish it."
-            obstacles.append(problem("PrivilegeMissing", message, f"GRANT {quote(table.owner)} TO {quote(role)};"))
+        if not publication and source.publication.managed and not self.rights.may_alter(table.owner):
+            message = (
+                f"Role {role} may not publish {name}. Have a member of its owner, {table.owner}, install Headrace's"
+                " functions, or have a DBA publish it."
+            )
+            obstacles.append(problem("PrivilegeMissing", message))
         if not source.publication.managed:
             altered = f"ALTER PUBLICATION {quote(self._config.names.publication)}"
             if not publication:
@@ -185,10 +227,10 @@ class Publisher:
         return self.mappings.skipped_opcodes(table) | frozenset(unwanted)
 
     def _held(self, table: SourceTable) -> str | None:
-        return self.concealment.holds(table.oid, table.name, (column.name for column in table.columns))
+        return self.concealment.holds(table.oid, table.name, [column.name for column in table.columns])
 
     def _may_alter(self, publication: Publication) -> bool:
-        return self._config.source.publication.managed and publication.owned
+        return self._config.source.publication.managed and self.rights.may_alter(publication.owner_name)
 
     def absent(self, tables: Iterable[SourceTable]) -> list[str]:
         present = {it.name for table in tables for it in [table, *table.leaves]} if self.selection.exact else set()
@@ -215,24 +257,16 @@ def _publisher_of(table: SourceTable, found: Publications) -> Publication | None
     return max(holding, key=lambda it: it.sends_every_operation, default=None)
 
 
-def _set_membership(
-    database: Database, publication: Publication, table: SourceTable, is_wanted: bool, insert_only: bool
-) -> bool:
-    """Returns whether there was anything to do."""
+def _alteration(publication: Publication, table: SourceTable, is_wanted: bool, insert_only: bool) -> Alteration | None:
     is_listed = publication.oid in table.entries
     make_full = lacking_identity(table) if is_wanted and not insert_only else []
     adds = is_wanted and not (is_listed or publication.member(table))
     removes = is_listed and not is_wanted
-    if not (make_full or adds or removes):
-        return False
-    with database.transaction():
-        for part in make_full:
-            publications.set_identity_full(database, part)
-        if removes:
-            publications.remove_table(database, publication.name, table.name)
-        elif adds:
-            publications.add_table(database, publication.name, table.name)
-    return True
+    return (
+        Alteration(publication, table, make_full, adds if adds or removes else None)
+        if make_full or adds or removes
+        else None
+    )
 
 
 def _partition(leaf: SourceTable) -> Partition:

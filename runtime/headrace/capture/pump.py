@@ -45,6 +45,7 @@ class Pump:
     resurvey: Callable[[], Catalog]
     progress: Progress
     copy_obstacle: str | None = None
+    standby_obstacle: Contention | None = None
     lsn: int = 0
     """How far the source's stream has been read."""
     _held: list[bytes] = field(default_factory=list)
@@ -59,7 +60,7 @@ class Pump:
         while True:
             self._step()
             if self.lsn >= self.replay.reached:
-                self.supervisor.progressed()
+                self.supervisor.progressed(waiting_for=self.standby_obstacle)
                 if self.framer.is_between_units and not self.transformer.in_transaction:
                     self._between_transactions()
 
@@ -76,7 +77,7 @@ class Pump:
         self.writer.poll()
         # While the source sends again what we have, that is our only proof that it is the same source.
         if self.lsn >= self.replay.reached:
-            self.stream.confirmed_lsn = self.writer.durable_lsn
+            self.stream.durable_lsn = self.writer.durable_lsn
 
     def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
         for at, message in enumerate(burst):
@@ -115,7 +116,7 @@ class Pump:
             self.framer.advance(self.lsn)
         if self.stream.is_urgent:
             self.writer.flush()
-            self.stream.confirmed_lsn, self.stream.is_urgent = self.writer.durable_lsn, False
+            self.stream.durable_lsn, self.stream.is_urgent = self.writer.durable_lsn, False
             self.stream.send_status()
 
     def _serve(self, job: Job) -> None:

@@ -43,7 +43,10 @@ class ReplicationStream:
         """How far the source said that it had read, at the end of the last burst; 0 if it did not say."""
         self.is_urgent = False
         """The source is waiting for a confirmation, as it does when it shuts down."""
+        self.durable_lsn = 0
+        """How far Kafka has everything."""
         self.confirmed_lsn = 0
+        """How far the slot has been told so."""
         self._connection = connection
         self._pgconn = connection.pgconn
         self._lock = threading.Lock()
@@ -84,9 +87,19 @@ class ReplicationStream:
         self._caught_up_at, self._bytes_since = now, 0
 
     def send_status(self, ask_reply: bool = False) -> None:
+        """With no flush position, since PostgreSQL may take a reader that gives one for a synchronous standby."""
+        self._send([0], ask_reply)
+
+    def confirm(self, lsn: int) -> None:
+        """Lets the slot move on. The flush position that this takes is withdrawn at once."""
+        self._send([lsn, 0], ask_reply=False)
+        self.confirmed_lsn = lsn
+
+    def _send(self, flush_positions: list[int], ask_reply: bool) -> None:
         now = int((time.time() - POSTGRES_EPOCH) * 1e6)
         with self._lock:
-            self._pgconn.put_copy_data(_STATUS.pack(b"r", self.confirmed_lsn, self.confirmed_lsn, 0, now, ask_reply))
+            for it in flush_positions:
+                self._pgconn.put_copy_data(_STATUS.pack(b"r", self.durable_lsn, it, 0, now, ask_reply))
             self._pgconn.flush()
 
     def _drain(self) -> tuple[list[bytes], bool]:
@@ -128,8 +141,9 @@ class ReplicationStream:
         return error if error.sqlstate else psycopg.OperationalError()
 
     def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
-        # PostgreSQL 18 only warns of a missing publication, and then leaves its changes out.
-        self._skipping = self._skipping or notice.sqlstate == "55000"
+        # PostgreSQL 18 only warns of a missing publication, and then leaves its changes out. A warning about a
+        # standby has the same SQLSTATE, and the text depends on the server's language.
+        self._skipping = self._skipping or (notice.sqlstate, notice.source_file) == ("55000", "pgoutput.c")
 
 
 def _bound_receive_window(descriptor: int) -> None:

@@ -1,6 +1,6 @@
 """Whether a table can be published without harm to the source's own writes, and copied whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from headrace.capture.tables import SourceTable
 from headrace.spec.commands import Finding, problem
@@ -16,7 +16,9 @@ def lacking_identity(table: SourceTable) -> list[SourceTable]:
     return [it for it in parts if it.replica_identity != "f"]
 
 
-def publishing_problems(table: SourceTable, insert_only: bool, may_make_full: bool, version: int) -> Iterator[Finding]:
+def publishing_problems(
+    table: SourceTable, insert_only: bool, may_make_full: Callable[[SourceTable], bool], version: int
+) -> Iterator[Finding]:
     name = table.name
     if not all(it.logged and it.kind != "f" for it in [table, *table.leaves]):
         message = f"{name} is unlogged or has a foreign partition, so it writes no WAL; make it logged or exclude it."
@@ -24,7 +26,7 @@ def publishing_problems(table: SourceTable, insert_only: bool, may_make_full: bo
     if insert_only:
         return
     lacking = lacking_identity(table)
-    if lacking and not (may_make_full and all(it.owned for it in lacking)):
+    if lacking and not all(map(may_make_full, lacking)):
         message = (
             f"{name} has no replica identity, so publishing it would make its updates fail; add a primary key, set"
             " REPLICA IDENTITY FULL, mark it insertOnly, or set keylessTables: SetReplicaIdentityFull."

@@ -23,4 +23,4 @@ def describe_shapes(tables: list[SourceTable], publisher: Publisher, version: in
             unsent_columns=unsent,
             enum_labels={name: parts for name, parts in labels.items() if any(parts)},
         )
-        yield shape.through(publisher.mappings.bind(shape.relation))
+        yield shape.through(publisher.concealment.bind(shape.relation))

@@ -8,7 +8,8 @@ from headrace.module.database import Database, one
 from headrace.policy.errors import Contention, NotReady
 from headrace.spec.base import fingerprint
 from headrace.spec.handler import Edge
-from headrace.stream.pgoutput import parse_lsn
+from headrace.spec.report import SourceIdentity
+from headrace.stream.pgoutput import format_lsn, parse_lsn
 
 
 class Slot(NamedTuple):
@@ -90,6 +91,25 @@ def drop_slot(database: Database, name: str) -> None:
     database.execute(
         "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s", [name]
     )
+
+
+def advance_slot(database: Database, name: str, lsn: int) -> None:
+    database.execute("SELECT pg_replication_slot_advance(%s, %s)", [name, format_lsn(lsn)])
+
+
+def may_predate(database: Database, name: str, publications: list[str]) -> bool:
+    """Whether the slot may have WAL to read from a time when one of the publications did not exist."""
+    query = """
+        SELECT count(*) < cardinality(%(publications)s::text[]) FROM pg_publication p, pg_replication_slots s
+        WHERE pubname = ANY (%(publications)s) AND slot_name = %(slot)s AND age(p.xmin) > age(s.catalog_xmin)
+    """
+    return bool(one(database, query, {"publications": publications, "slot": name}))
+
+
+def is_database(database: Database, known: SourceIdentity) -> bool:
+    query = "SELECT system_identifier, oid FROM pg_control_system(), pg_database WHERE datname = current_database()"
+    system_id, oid = database.execute(query).fetchall()[0]
+    return (system_id % 2**64, oid) == (known.system_id, known.database_oid)
 
 
 def identify(database: Database, replication: Database) -> System:

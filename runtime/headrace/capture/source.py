@@ -24,6 +24,8 @@ class Source:
             "search_path": "pg_catalog",
             # The application's own statements queue behind ours while we wait for a lock.
             "lock_timeout": "500ms",
+            # Waiting for a standby would prolong the locks that a change of the publication takes.
+            "synchronous_commit": "local",
             "wal_sender_timeout": "60s",
             "synchronize_seqscans": "off",
         }

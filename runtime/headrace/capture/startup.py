@@ -41,6 +41,8 @@ class Startup:
         self.stuck_by: str | None = None
         """Why the slot can go no further, and must be replaced."""
         self.resync_requested = False
+        self.may_advance_slot = False
+        """The last session ended for this, after its source had proved to be the same as ever."""
         self._config = config
         self._supervisor = supervisor
         self._memory = supervisor.reporter.state.capture
@@ -54,7 +56,7 @@ class Startup:
         first_start = self._memory.created_for is None
         findings = [it for it in server_findings(database, self._config, first_start) if it.severity == "error"]
         if first_start and not findings:
-            findings = publisher.findings(database, first_start)
+            findings = [it for it in publisher.findings(database, first_start) if it.severity == "error"]
         if findings:
             more = f" `headrace check` lists {len(findings) - 1} more." if findings[1:] else ""
             if findings[0].reason == "SourceIsStandby":
@@ -116,6 +118,16 @@ class Startup:
         if lifted and lifted.error.reason == "PublicationMissing" and slot and tail and slot.confirmed_lsn <= tail.lsn:
             # The slot would trip over the WAL from when there was no publication, and so abort a second time.
             self.stuck_by = self.stuck_by or "PublicationRecreated"
+        if self.stuck_by == "PublicationRecreated" and not slots.may_predate(
+            database, name, list(catalog.publications)
+        ):
+            # The sign that ended the last session does not stand up, and is no reason to give up a slot.
+            self.stuck_by = None
+        may_advance, self.may_advance_slot = self.may_advance_slot, False
+        is_same_run = tail and (tail.timeline, tail.server_started) == (system.timeline, system.started)
+        if may_advance and is_same_run and tail and slot and slot.is_usable and slot.confirmed_lsn < tail.lsn:
+            slots.advance_slot(database, name, tail.lsn)
+            slot = slots.read_slot(database, name)
         cause = self._gap_cause(slot)
         if tail and cause == "SlotRecreated" and (slot is None or slot.confirmed_lsn > tail.lsn):
             _prove_not_restored(tail, system)

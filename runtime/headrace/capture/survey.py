@@ -27,7 +27,7 @@ _TABLES = f"""
     SELECT c.oid, n.nspname::text, c.relname::text, n.oid, h.inhparent, c.relkind::text, c.relpersistence = 'p',
            c.relreplident::text, {_KEY_COLUMNS.format(_IS_IDENTITY)}, {_KEY_COLUMNS.format("i.indisprimary")},
            c.relfilenode, c.xmin::text::int8, (SELECT xmin::text::int8 FROM pg_type WHERE oid = c.reltype), c.relnatts,
-           pg_get_userbyid(c.relowner)::text, pg_has_role(c.relowner, 'USAGE'),
+           pg_get_userbyid(c.relowner)::text,
            has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
            row_security_active(c.oid), greatest(c.reltuples, 0)::int8,
            (SELECT json_object_agg(name, made_by) FROM (
@@ -51,7 +51,7 @@ _COLUMNS = """
     SELECT a.attrelid, a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attnotnull,
            a.attgenerated::text, a.attnum, a.xmin::text::int8, a.attmissingval::text,
            (SELECT hashtext(adbin::text) FROM pg_attrdef
-            WHERE a.attgenerated <> '' AND (adrelid, adnum) = (a.attrelid, a.attnum))
+            WHERE a.attgenerated <> '' AND (adrelid, adnum) = (a.attrelid, a.attnum)), a.attcollation
     FROM unnest(%s::oid[]) wanted(oid) JOIN pg_attribute a ON a.attrelid = wanted.oid
     WHERE a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attrelid, a.attnum
 """

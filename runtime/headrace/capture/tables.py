@@ -23,6 +23,7 @@ class SourceColumn(NamedTuple):
     backfill: str | None
     expression: int | None
     """A digest of the expression that generates it."""
+    collation: int
 
 
 class Entry(NamedTuple):
@@ -61,7 +62,6 @@ class SourceTable:
     """The transaction that last gave it its name, schema or owner."""
     last_column: int
     owner: str
-    owned: bool
     readable: bool
     hides_rows: bool
     rows_estimated: int

@@ -4,6 +4,7 @@ While no table needs any of that, the source's messages pass through unparsed.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from headrace.capture.catalog import SourceCatalog
@@ -115,16 +116,16 @@ class Transformer:
     def _route(self, relation: Relation) -> None:
         key, publisher = relation.oid.to_bytes(4), self._publisher
         self._routes[key] = Route(None)
-        names = (column.name for column in relation.columns)
-        if relation.table not in publisher.selection or publisher.concealment.holds(
-            relation.oid, relation.table, names
-        ):
+        if relation.table not in publisher.selection:
             return
-        try:
-            bound = publisher.mappings.bind(relation)
-        except MappingMismatch:
+        bound = None
+        with suppress(MappingMismatch):
+            bound = publisher.mappings.bind_present(relation) if publisher.concealment.fits(relation) else None
+        if bound is None:
             # This aborts unless the mapping fits the table as it is now; then the old rows give way to a resync.
             self._resurvey()
+            return
+        if publisher.concealment.holds(relation.oid, relation.table, [it.name for it in relation.columns]):
             return
         self._routes[key] = route = Route(bound, publisher.skipped_opcodes(relation.table))
         self._unsent_relations[key] = pgoutput.encode_relation(bound.output._replace(table=relation.table))

@@ -3,13 +3,13 @@
 import re
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
 from headrace.cli.choice import open_site, table_flag
 from headrace.cli.flags import Decorated, graph_flags, output_flag, target_flag, yes_flag
+from headrace.cli.moments import parse_moment
 from headrace.cli.output import confirm, labelled, note, print_data, wants_data
 from headrace.cli.records import ERRORS, OPERATIONS, print_details, print_outcomes, print_records
 from headrace.cli.site import Site, applier
@@ -19,8 +19,6 @@ from headrace.local.errors import InputError
 from headrace.spec.commands import Conflict, ConflictPage, Resolve, Resolved
 
 _ID = re.compile(r"[0-9]{1,19}:[0-9]{1,10}")
-_AGE = re.compile(r"([0-9]{1,5})([smhd])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _coded(flag: str, name: str, words: dict[str, str], description: str) -> Callable[[Decorated], Decorated]:
@@ -35,18 +33,6 @@ def _coded(flag: str, name: str, words: dict[str, str], description: str) -> Cal
     )
 
 
-def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    if text is None:
-        return None
-    if age := _AGE.fullmatch(text):
-        return (datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS[age[2]])).isoformat()
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
-        raise click.BadParameter("give an age such as 30m, 2h or 7d, or a time such as 2025-01-31T09:00:00Z") from None
-
-
 def _record_id(text: str | None) -> str | None:
     if text is not None and not _ID.fullmatch(text):
         raise InputError(f"{text!r} is not a record's ID; take one such as 24605816:2 from `headrace conflicts list`")
@@ -56,7 +42,7 @@ def _record_id(text: str | None) -> str | None:
 def _filters(function: Decorated) -> Decorated:
     for flag in (
         output_flag(),
-        click.option("--since", metavar="WHEN", callback=_moment, help="An age such as 2h, or a time (UTC)."),
+        click.option("--since", metavar="WHEN", callback=parse_moment, help="An age such as 2h, or a time (UTC)."),
         _coded("--opcode", "opcodes", OPERATIONS, "Only this operation. May be repeated."),
         _coded("--error", "error_codes", ERRORS, "Only this kind of error. May be repeated."),
         table_flag("Only this target table. May be repeated."),
@@ -108,8 +94,8 @@ def show(**choice: Any) -> None:
 def repair(**choice: Any) -> None:
     """Bring the records' rows over as they are in the source now.
 
-    The rows travel through the stream, so nothing stale is written. For a table with no key, the stored change is
-    replayed once. It takes every open record unless filtered, and exits with 1 if one stays open.
+    The rows travel through the stream, so nothing stale is written. It takes every open record unless filtered,
+    and exits with 1 if one stays open.
     """
     _resolve("repair", "Overwrite the rows of {} with the source's?", **choice)
 

@@ -50,6 +50,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def print_sql(statements: Iterable[str]) -> None:
+    for sql in statements:
+        statement = sql.rstrip().removesuffix(";") + ";"
+        # psql needs every identifier exactly as it is; a terminal must not act on one.
+        click.echo(printable(statement, keep_lines=True) if sys.stdout.isatty() else statement, color=True)
+
+
 def wants_data() -> bool:
     output = current_flags().output
     if output == "svg":

@@ -1,12 +1,10 @@
 """`headrace schema`."""
 
-import sys
-
 import click
 
 from headrace.cli.choice import graph_command, open_site
 from headrace.cli.flags import output_flag, target_flag
-from headrace.cli.output import print_data, wants_data
+from headrace.cli.output import print_data, print_sql, wants_data
 from headrace.cli.site import applier
 from headrace.cli.text import printable
 
@@ -29,7 +27,4 @@ def command(graph: str | None, target: str | None) -> None:
         return
     for name, statements in lacking.items():
         click.echo(f"-- Target {printable(name)}{'' if statements else ' lacks nothing'}")
-        for sql in statements:
-            statement = sql.rstrip().removesuffix(";") + ";"
-            # psql needs every identifier exactly as it is; a terminal must not act on one.
-            click.echo(printable(statement, keep_lines=True) if sys.stdout.isatty() else statement, color=True)
+        print_sql(statements)

@@ -10,6 +10,7 @@ from headrace.mapping.formula.compiler import Formula, compile_formula, result_t
 from headrace.mapping.names import spell_all
 from headrace.mapping.rules import ColumnRule, TableRule
 from headrace.rows import FOLLOWS_KEY, FORMULA_TYPE, NULL, UNCHANGED, Column, Relation, Row
+from headrace.spec.base import fingerprint
 from headrace.spec.tables import TableName
 
 _Step = int | Formula | None
@@ -62,6 +63,11 @@ class BoundMapping:
         """The incoming columns that the output depends on."""
         return sorted(self._outputs[output_name].inputs)
 
+    def formula_digest(self, output_name: str) -> str:
+        """Changes with the formula that computes the output. Empty if there is none."""
+        rule = self._outputs[output_name]
+        return fingerprint(rule.meaning) if rule.formula else ""
+
     def result_types(self) -> dict[str, str]:
         """PostgreSQL types for the outputs of formulas."""
         return {
@@ -78,8 +84,7 @@ class BoundMapping:
 
 
 def _check_present(source: Relation, rule: TableRule) -> None:
-    named = {each.name for each in rule.columns if each.name}.union(*(each.inputs for each in rule.columns))
-    if absent := sorted(named - {column.name for column in source.columns}):
+    if absent := sorted(rule.named_columns - {column.name for column in source.columns}):
         raise MappingMismatch(
             f"the mapping of {source.table} names {spell_all(absent)}, which the table does not have; "
             "correct the mapping, or restore the column"

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from headrace.mapping.errors import MappingMismatch
@@ -67,6 +67,15 @@ class TableRule:
             spec.unlisted_columns == "Keep",
             tuple(ColumnRule.of(column, read_secret) for column in spec.columns),
         )
+
+    @property
+    def named_columns(self) -> set[str]:
+        return {each.name for each in self.columns if each.name}.union(*(each.inputs for each in self.columns))
+
+    def without(self, absent: set[str]) -> "TableRule":
+        """As it is while the table lacks these columns. One that a formula over them would rewrite is dropped."""
+        kept = (it if absent.isdisjoint(it.inputs) else ColumnRule(it.name, None) for it in self.columns)
+        return replace(self, columns=tuple(it for it in kept if it.name not in absent and (it.name or it.output)))
 
     @cached_property
     def meaning(self) -> tuple[object, ...]:

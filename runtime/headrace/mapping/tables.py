@@ -1,5 +1,6 @@
 """One module's mappings, looked up by incoming table."""
 
+from collections.abc import Iterable
 from functools import cache
 
 from headrace.mapping.bound import BoundMapping
@@ -51,6 +52,21 @@ class Mappings:
 
     def bind(self, relation: Relation) -> BoundMapping:
         return BoundMapping(relation, self.destination(relation.table), self._rule(relation.table))
+
+    def absent_columns(self, table: TableName, columns: Iterable[str]) -> set[str]:
+        """Those that the table's mapping names, and that are not among these."""
+        return self._rule(table).named_columns.difference(columns)
+
+    def bind_present(self, relation: Relation) -> BoundMapping:
+        """Leaves out the rules for absent columns. It is for the caller to make sure that nothing leaks by that."""
+        absent = self.absent_columns(relation.table, (it.name for it in relation.columns))
+        return BoundMapping(relation, self.destination(relation.table), self._rule(relation.table).without(absent))
+
+    def clear_columns(self, table: TableName, columns: Iterable[str]) -> set[str]:
+        """Those of the columns whose values would pass as they are."""
+        rule = self._rule(table)
+        listed = {it.name: not it.conceals for it in rule.columns}
+        return {it for it in columns if listed.get(it, rule.keeps_unlisted)}
 
     def _rule(self, table: TableName) -> TableRule:
         return self._by_table.get(table) or self._by_schema.get(table.schema, _UNMAPPED)

@@ -7,7 +7,7 @@ from psycopg import sql
 from headrace.module.database import Database
 from headrace.stream.messages import Digest
 
-_TOTAL = sql.SQL('coalesce(sum(hashtextextended(ROW({})::text COLLATE "C", 0)), 0)::text')
+_TOTAL = sql.SQL('coalesce(sum(pg_catalog.hashtextextended(ROW({})::text COLLATE "C", 0)), 0)::text')
 
 
 def digest_rows(database: Database, columns: Sequence[str], generated: Sequence[str], rows: sql.Composable) -> Digest:

@@ -78,11 +78,17 @@ class Supervisor:
                     wait = self._after_failure(error if isinstance(error, HeadraceError) else self._internal(error))
             self._rest(wait, while_stopped)
 
-    def progressed(self, copying: bool = False, copy: CopyProgress | None = None) -> None:
+    def progressed(
+        self, copying: bool = False, copy: CopyProgress | None = None, waiting_for: Contention | None = None
+    ) -> None:
+        """`waiting_for` is what holds the work up, though the session is sound."""
         self._attempt = self._contentions = 0
         self.lifted = None
         self.reporter.set_copy_progress(copy)
-        self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
+        if waiting_for:
+            self.reporter.set_state(State.RETRYING, waiting_for.report())
+        else:
+            self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
 
     def copying(self, is_for_command: bool, copy: CopyProgress) -> None:
         """For a copy that has yet to commit. It may meet the same lock again, so a wait for one stays in view."""

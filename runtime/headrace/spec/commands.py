@@ -29,6 +29,8 @@ class Finding(Model):
 
     @property
     def sentence(self) -> str:
+        if "\n" in self.cure:
+            return f"{self.message} `headrace check --sql` prints the SQL."
         return f"{self.message} Run: {self.cure}" if self.cure else self.message
 
 
@@ -86,6 +88,31 @@ class Resolved(Model):
     still_open: int = 0
     """Records that remain, because the repair failed again or was refused."""
     message: str = ""
+
+
+class DisplacedFilter(Model):
+    """The request of `displaced-list`, which an applier answers with Displaced, and of `displaced-purge`."""
+
+    tables: list[str] = Field(default_factory=list)
+    """Target tables."""
+    before: str | None = None
+    """An ISO 8601 time."""
+    limit: int = Field(default=50, ge=1, le=10_000)
+    """For a list, which starts with the latest."""
+    dry_run: bool = False
+
+
+class Displaced(Model):
+    table: str
+    reason: str
+    """removed or replaced."""
+    displaced_at: str
+    row: dict[str, str | None]
+
+
+class Purged(Model):
+    table: str
+    rows: int
 
 
 class Verify(Tables):

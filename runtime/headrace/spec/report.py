@@ -108,6 +108,13 @@ class SourceIdentity(Model):
     """Changes when a person accepts a source that is not the continuation of the earlier one."""
 
 
+class MappedColumns(Model):
+    """A table's columns, as its mapping last treated them."""
+
+    clear: list[str]
+    concealed: list[str] = Field(default_factory=list)
+
+
 class CaptureMemory(Model):
     source: SourceIdentity | None = None
     created_for: str | None = None
@@ -121,6 +128,7 @@ class CaptureMemory(Model):
     concealed_columns: list[str] | None = None
     admitted_tables: list[str] = Field(default_factory=list)
     """Tables that had a column named like a concealed one when the mappings were written."""
+    mapped_tables: dict[str, MappedColumns] | None = None
     skips: list[str] = Field(default_factory=list)
 
 

@@ -46,6 +46,8 @@ class ColumnFacts(Model):
     """The value that rows older than the column show, if it was added with a constant default."""
     inputs: list[tuple[int, int]] = Field(default_factory=list)
     """For a formula's result, the number and the type of each column that it reads."""
+    formula: str = ""
+    """For a formula's result, a digest of the formula."""
 
 
 class Partition(Model):
@@ -100,6 +102,8 @@ class TableFacts(Signature):
     """The highest column number, dropped ones included. 0 from a capture that sends none of the fields below."""
     constraints: dict[str, int] = Field(default_factory=dict)
     """The transaction that made each constraint, by name. A column's NOT NULL goes by the name of the column."""
+    concealed: list[int] = Field(default_factory=list)
+    """The numbers of the columns that capture's mapping drops or rewrites."""
     publication_owner: int = 0
     exposure: int = 0
     """For a table that is published without being listed, and so leaves unseen: changes when it is moved or renamed."""

@@ -1,4 +1,4 @@
-"""Short forms for composing the applier's statements."""
+"""Short forms for composing statements."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,6 +33,10 @@ def text_array(values: Iterable[Sql]) -> sql.Composed:
     return compose('ARRAY[{}]::text[] COLLATE "C"', commas(compose('({})::text COLLATE "C"', it) for it in values))
 
 
+def same_arrays(left: Sql, right: Sql) -> sql.Composed:
+    return compose("({}) OPERATOR(pg_catalog.=) ({})", left, right)
+
+
 def slot(number: int) -> Sql:
     """A column of `unnested` rows, or of a staging table."""
     return sql.Identifier("s", f"c{number}")
@@ -41,9 +45,10 @@ def slot(number: int) -> Sql:
 def unnested(width: int, numbered: bool = False) -> sql.Composed:
     """Rows named `s`, passed as one text array for each column. If numbered, `s.n` counts them from 1."""
     columns: list[Sql] = [
-        compose("unnest(${}::text[]) AS {}", sql.SQL(str(at + 1)), sql.Identifier(f"c{at}")) for at in range(width)
+        compose("pg_catalog.unnest(${}::text[]) AS {}", sql.SQL(str(at + 1)), sql.Identifier(f"c{at}"))
+        for at in range(width)
     ]
-    number = [sql.SQL("generate_series(1, cardinality($1::text[])) AS n")] * numbered
+    number = [sql.SQL("pg_catalog.generate_series(1, pg_catalog.cardinality($1::text[])) AS n")] * numbered
     return compose("(SELECT {}) AS s", commas([*columns, *number]))
 
 

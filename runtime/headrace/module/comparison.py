@@ -1,4 +1,4 @@
-"""How PostgreSQL compares two values. Matching, folding, constraint checks and resync all ask here.
+"""How PostgreSQL compares two values. Matching, folding, constraint checks, resync and repair all ask here.
 
 Two texts may be one value: 'a' and 'A' as citext or under a nondeterministic collation, 1.0 and 1.00 as numeric. So
 text stands in for a value only where `is_exact` says that it may.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from psycopg import sql
 
-from headrace.applier.compose import Sql, compose
+from headrace.module.compose import Sql, compose
 from headrace.module.database import Database, one
 from headrace.module.types import FIRST_USER_OID, Type, Types
 
@@ -64,7 +64,7 @@ class Comparison(NamedTuple):
 
     def holds_or_both_null(self, left: Sql, right: Sql) -> Sql:
         # IS NULL is true also of a composite whose fields all are, but it alone can use an index.
-        both = "num_nulls({}, {}) = 2" if self.is_composite else "({}) IS NULL AND ({}) IS NULL"
+        both = "pg_catalog.num_nulls({}, {}) = 2" if self.is_composite else "({}) IS NULL AND ({}) IS NULL"
         return compose("({} OR {})", self.holds(left, right), compose(both, left, right))
 
     @property
@@ -75,7 +75,7 @@ class Comparison(NamedTuple):
         """A text that equal values share. If it is a hash, then very rarely unequal ones do too."""
         if self.is_exact or not self.hashes:
             return compose("({})::text", value)
-        return compose("hash_record_extended(ROW({}), 0)::text", self._collated(value, self.left))
+        return compose("pg_catalog.hash_record_extended(ROW({}), 0)::text", self._collated(value, self.left))
 
     def _collated(self, value: Sql, type: str) -> Sql:
         collation = sql.SQL(f" COLLATE {self.collation}" if self.collation else "")
@@ -83,7 +83,7 @@ class Comparison(NamedTuple):
 
 
 class Comparisons:
-    """Reads them from the target's catalog."""
+    """Reads them from a server's catalog."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
