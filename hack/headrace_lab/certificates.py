@@ -23,14 +23,15 @@ class KeyPair:
 
 
 class Authority:
-    def __init__(self, directory: Path | None = None) -> None:
+    def __init__(self, directory: Path | None = None, *, key_identifiers: bool = True) -> None:
+        self._key_identifiers = key_identifiers
         self.directory = directory or scratch("authority")
         self.directory.mkdir(exist_ok=True)
         key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "headrace-lab authority")])
         signs_only = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
         draft = (
-            _draft(name, name, key)
+            self._draft(name, name, key, key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
             .add_extension(signs_only, critical=True)
         )
@@ -49,14 +50,29 @@ class Authority:
         subject = x509.Name([x509.NameAttribute(oid, value) for oid, value in parts.items() if value])
         key = ec.generate_private_key(ec.SECP256R1())
         usages = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-        draft = (
-            _draft(subject, issuer, key)
-            .add_extension(usages, critical=False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
-        )
+        draft = self._draft(subject, issuer, key, signer).add_extension(usages, critical=False)
         if hosts:
             draft = draft.add_extension(x509.SubjectAlternativeName(map(_host_name, hosts)), critical=False)
         return self._save(draft.sign(signer, hashes.SHA256()), key)
+
+    def _draft(
+        self, subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey
+    ) -> x509.CertificateBuilder:
+        now = datetime.now(UTC)
+        draft = (
+            x509.CertificateBuilder()
+            .subject_name(subject)
+            .issuer_name(issuer)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - timedelta(hours=1))
+            .not_valid_after(now + timedelta(days=30))
+        )
+        if not self._key_identifiers:
+            return draft
+        own = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        signers = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+        return draft.add_extension(own, critical=False).add_extension(signers, critical=False)
 
     def _save(self, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> KeyPair:
         stem = self.directory / f"{certificate.serial_number:x}"[:12]
@@ -66,20 +82,6 @@ class Authority:
         pair.key.touch(mode=0o600)
         pair.key.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
         return pair
-
-
-def _draft(subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(issuer)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(hours=1))
-        .not_valid_after(now + timedelta(days=30))
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-    )
 
 
 def _host_name(host: str) -> x509.GeneralName:

@@ -36,12 +36,21 @@ class Component:
         return cls(f"{release}-{component}", Daemon(folder), reserve_port(folder), reserve_port(folder))
 
     def start(self) -> None:
+        self.spawn()
+        self.await_ready()
+
+    def spawn(self) -> None:
         (container,) = _SYSTEM.get("deployment", self.name)["spec"]["template"]["spec"]["containers"]
         local = ["--address=127.0.0.1", f"--metrics-port={self.metrics_port}"]
         local += [f"--port={self.port}"] if container["name"] == "webhook" else []
         argv = [sys.executable, "-m", "headrace", *container["args"], *local]
         self.daemon.spawn(argv, env={**os.environ, "KUBECONFIG": str(self._kubeconfig())})
-        self.daemon.await_ready(lambda: self._fetch("readyz"))
+
+    def await_ready(self) -> None:
+        self.daemon.await_ready(self.is_ready)
+
+    def is_ready(self) -> bool:
+        return bool(self._fetch("readyz"))
 
     def stop(self) -> None:
         self.daemon.stop(signal.SIGTERM, patience=15)

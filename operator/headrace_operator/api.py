@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any
@@ -21,7 +21,7 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 
 class OperatorError(Exception):
-    """The operator cannot start; the message has the cure."""
+    """The operator cannot start or go on; the message has the cure."""
 
 
 class ApiError(Exception):
@@ -38,9 +38,11 @@ class ApiError(Exception):
 
 
 class Api:
-    def __init__(self, client: ApiClient) -> None:
+    def __init__(self, client: ApiClient, may_write: Callable[[], bool] | None, counted: bool) -> None:
         self.configuration: Configuration = client.configuration
         self._client = client
+        self._may_write = may_write
+        self._counted = counted
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Body | None:
         try:
@@ -105,7 +107,10 @@ class Api:
         headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": "headrace"}
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
-        API_REQUESTS.labels(method).inc()
+        if method != "GET" and self._may_write and not self._may_write():
+            raise ApiError(0, f"{method} {path} is held back until the Lease is renewed")
+        if self._counted:
+            API_REQUESTS.labels(method).inc()
         try:
             url = f"{self.configuration.host}{path}"
             response = await self._client.call_api(method, url, headers, body, _request_timeout=_TIMEOUT_SECONDS)
@@ -119,7 +124,9 @@ class Api:
 
 
 @asynccontextmanager
-async def connect(access: Access) -> AsyncIterator[Api]:
+async def connect(
+    access: Access, may_write: Callable[[], bool] | None = None, counted: bool = True
+) -> AsyncIterator[Api]:
     # With trust_env, aiohttp starts two threads for each request, to look for a proxy and a .netrc.
     configuration = Configuration(connection_pool_maxsize=32, client_session_kwargs={"trust_env": False})
     kubeconfig = access.kubeconfig or os.environ.get("KUBECONFIG")
@@ -132,8 +139,10 @@ async def connect(access: Access) -> AsyncIterator[Api]:
             )
     except config.ConfigException as error:
         raise OperatorError(f"no cluster to serve ({error}); set KUBECONFIG, or run in a pod") from error
+    # Older clusters' CAs lack the key identifiers that this asks for. The chain and the name are still verified.
+    configuration.disable_strict_ssl_verification = True
     async with ApiClient(configuration) as client:
-        yield Api(client)
+        yield Api(client, may_write, counted)
 
 
 def _error(status: int, data: bytes) -> ApiError:

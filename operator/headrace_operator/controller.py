@@ -13,8 +13,9 @@ from prometheus_client import REGISTRY
 from headrace_operator.api import Api, ApiError, OperatorError, connect
 from headrace_operator.certificates import ensure_certificate
 from headrace_operator.kinds import GRAPH, HANDLER, WATCHED, Key, Kind
+from headrace_operator.leadership import leading
 from headrace_operator.metrics import GraphMetrics, serving_metrics
-from headrace_operator.options import Access, WebhookIdentity, WorkloadOptions
+from headrace_operator.options import Access, Election, WebhookIdentity, WorkloadOptions
 from headrace_operator.process import await_resources, kopf_settings, repeat, run_kopf
 from headrace_operator.reconciler import Reconciler
 from headrace_operator.store import Store
@@ -30,7 +31,12 @@ log = structlog.get_logger()
 
 
 async def run_controller(
-    access: Access, options: WorkloadOptions, webhook: WebhookIdentity | None, address: str, port: int | None
+    access: Access,
+    options: WorkloadOptions,
+    webhook: WebhookIdentity | None,
+    election: Election | None,
+    address: str,
+    port: int | None,
 ) -> None:
     # By default the collector would walk the whole store again and again while thousands of events come in.
     gc.set_threshold(20_000)
@@ -41,7 +47,11 @@ async def run_controller(
 
     store = Store(changed)
     REGISTRY.register(GraphMetrics(store.statuses))
-    async with connect(access) as api, serving_metrics(address, port, loaded.is_set):
+    async with (
+        serving_metrics(address, port, loaded.is_set),
+        leading(access, election) as leadership,
+        connect(access, leadership.may_write if leadership else None) as api,
+    ):
         await await_resources(api, access)
         # A reconcile from half a view would take handlers for deleted, and restart pods without them.
         await _load(api, access, store)

@@ -1,4 +1,7 @@
-"""Deleting a graph: stop capture, have a Job drop the slot and the publications, and let go within a bounded time."""
+"""Deleting a graph: stop capture, see the slot and the publications dropped, and let go within a bounded time.
+
+Capture drops them as it stops. Where it has not said so, a Job does.
+"""
 
 from datetime import UTC, datetime
 
@@ -9,6 +12,7 @@ from headrace_operator.children import Children
 from headrace_operator.events import Event, announce
 from headrace_operator.kinds import CONFIG_MAP, FINALIZER, GRAPH, JOB, POD, Key
 from headrace_operator.metrics import ABANDONED_SLOTS
+from headrace_operator.observations import has_cleaned_up
 from headrace_operator.options import WorkloadOptions
 from headrace_operator.store import Store
 from headrace_operator.summaries import Graph
@@ -50,14 +54,14 @@ class Deletion:
         if capturing and since_deletion < _CAPTURE_STOP_SECONDS:
             return _CAPTURE_STOP_SECONDS - since_deletion
         if not owns_slot:
-            return None
+            return _cleaned_up(graph) if has_cleaned_up(self._store, key, graph) else None
         if graph.resource is None:
             return _abandoned(graph, "its spec cannot be read")
         try:
             return await self._run_job(key, graph, graph.resource)
         except ApiError as error:
             if error.namespace_terminating:
-                return _abandoned(graph, "its namespace is being deleted")
+                return _abandoned(graph, "its namespace is being deleted and capture has not reported dropping it")
             if error.refused and since_deletion > self._options.cleanup_seconds:
                 return _abandoned(graph, f"the clean-up Job was refused ({error})")
             raise
@@ -72,7 +76,7 @@ class Deletion:
             self._store.put(JOB, await self._api.create(JOB, build_cleanup_job(resource, self._options)), ours=True)
         job = self._store.children(key, JOB)[name]
         if job.ready:
-            return Event("CleanedUp", f"Dropped slot {_slot(graph)} and the publications that this graph created")
+            return _cleaned_up(graph)
         # Counted from the Job, so that an operator which was down at the deletion still gives it its time.
         left = self._options.cleanup_seconds - _age(job.created)
         if job.problem or left < -5:
@@ -85,6 +89,10 @@ class Deletion:
     async def _release(self, key: Key, graph: Graph) -> None:
         rest = [finalizer for finalizer in graph.finalizers if finalizer != FINALIZER]
         await self._api.set_finalizers(GRAPH, key.namespace, key.name, graph.version, rest)
+
+
+def _cleaned_up(graph: Graph) -> Event:
+    return Event("CleanedUp", f"Dropped slot {_slot(graph)} and the publications that this graph created")
 
 
 def _abandoned(graph: Graph, why: str) -> Event:

@@ -12,7 +12,9 @@ from headrace.spec.report import State
 from headrace.spec.status import GraphStatus
 from headrace_operator.kinds import Key
 
-API_REQUESTS = Counter("headrace_operator_api_requests", "Requests to the API server, watches aside.", ["method"])
+API_REQUESTS = Counter(
+    "headrace_operator_api_requests", "Requests to the API server, watches and the Lease aside.", ["method"]
+)
 RECONCILES = Histogram("headrace_operator_reconcile_seconds", "The time that a reconcile takes.", ["result"])
 QUEUE_DEPTH = Gauge("headrace_operator_queue_depth", "Graphs that wait for a worker.")
 ABANDONED_SLOTS = Counter("headrace_operator_abandoned_slots", "Deleted graphs whose slot could not be dropped.")

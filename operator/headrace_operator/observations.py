@@ -2,6 +2,7 @@
 
 from headrace.policy.configs import CAPTURE
 from headrace.policy.states import Observation
+from headrace.spec.module import CLEANED_UP_KEY
 from headrace_operator import naming
 from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, POD, Key
 from headrace_operator.store import Store
@@ -28,7 +29,15 @@ def observe(store: Store, key: Key, graph: Graph) -> dict[str, Observation]:
 def owns_slot(store: Store, key: Key, graph: Graph) -> bool:
     """Foreground deletion removes capture's state first, so status stands in for it."""
     holder = _state_holders(store, key, graph).get(CAPTURE)
-    return holder.state.capture.owns_slot if holder and holder.state else graph.status.owns_slot
+    if holder and holder.state:
+        return holder.state.capture.owns_slot and not has_cleaned_up(store, key, graph)
+    return graph.status.owns_slot
+
+
+def has_cleaned_up(store: Store, key: Key, graph: Graph) -> bool:
+    """Whether capture itself has dropped the slot and the publications, on learning of the deletion."""
+    holder = _state_holders(store, key, graph).get(CAPTURE)
+    return bool(holder and holder.data and CLEANED_UP_KEY in holder.data)
 
 
 def _state_holders(store: Store, key: Key, graph: Graph) -> dict[str, Child]:

@@ -30,6 +30,16 @@ class WorkloadOptions:
 
 
 @dataclass(frozen=True)
+class Election:
+    """The Lease that operators take turns by."""
+
+    namespace: str
+    name: str
+    identity: str
+    """No two processes that run at once may share it."""
+
+
+@dataclass(frozen=True)
 class WebhookIdentity:
     """The webhook's Service, its certificate's Secret and its configuration all have this name."""
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from headrace.policy.configs import secret_names
 from headrace.spec.commands import METRICS_PORT
-from headrace.spec.module import ModuleConfig
+from headrace.spec.module import ModuleConfig, secret_keys
 from headrace.spec.pods import Pods
 from headrace_operator.kinds import Body
 from headrace_operator.options import WorkloadOptions
@@ -30,9 +29,10 @@ def pod_template(
 ) -> Body:
     """What the modules and the clean-up Job have in common."""
     mounts: dict[str, Body] = {_CONFIG_DIR: {"name": "config", "configMap": {"name": config_map}}}
-    for index, secret in enumerate(secret_names(config)):
-        # Optional, so that the module starts and says which Secret is missing. libpq refuses a world-readable key.
-        source = {"secretName": secret, "optional": True, "defaultMode": 0o440}
+    for index, (secret, keys) in enumerate(secret_keys(config).items()):
+        # Optional, so that the module starts and says which Secret or key is missing.
+        items = [{"key": key, "path": key} for key in keys]
+        source = {"secretName": secret, "items": items, "optional": True, "defaultMode": 0o440}
         mounts[f"{_SECRETS_DIR}/{secret}"] = {"name": f"secret-{index}", "secret": source}
     mounts["/tmp"] = {"name": "tmp", "emptyDir": {}}
     container = {

@@ -1,6 +1,7 @@
 """What the reconciler's and the webhook's processes share: kopf's settings and login, and periodic work."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -19,6 +20,15 @@ class _NoDiffBase(kopf.AnnotationsDiffBaseStorage):
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
+
+
+class _Connection(kopf.ConnectionInfo):
+    """Accepts the same CAs as our own client: those of older clusters lack key identifiers."""
+
+    def as_ssl_context(self) -> ssl.SSLContext:
+        context = super().as_ssl_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return context
 
 
 def kopf_settings() -> kopf.OperatorSettings:
@@ -46,7 +56,7 @@ async def run_kopf(
     async def login(**_: Any) -> kopf.ConnectionInfo:
         scheme, _space, token = (await api.authorization() or "").partition(" ")
         configuration = api.configuration
-        return kopf.ConnectionInfo(
+        return _Connection(
             server=configuration.host,
             ca_path=configuration.ssl_ca_cert,
             insecure=not configuration.verify_ssl,

@@ -8,6 +8,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from headrace.spec.base import fingerprint
+from headrace.spec.module import CLEANED_UP_KEY, STATE_KEY
 from headrace.spec.report import ModuleState
 from headrace.spec.resources import GRAPH_LABEL, ErrorHandler, Metadata, ReplicationGraph
 from headrace.spec.status import GraphStatus, HandlerStatus, Status
@@ -17,7 +18,6 @@ from headrace_operator.workloads import APPLIED
 
 S = TypeVar("S", bound=Status)
 
-_STATE_KEY = "state.json"
 _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -119,9 +119,9 @@ def _status(model: type[S], body: Body) -> S:
 
 
 def _config_map(body: Body) -> Body:
-    text = body.get("data", {}).get(_STATE_KEY)
+    data = {key: text for key, text in body.get("data", {}).items() if key in (STATE_KEY, CLEANED_UP_KEY)}
     try:
-        return {"state": ModuleState.model_validate_json(text), "data": {_STATE_KEY: text}} if text else {}
+        return {"state": ModuleState.model_validate_json(data[STATE_KEY]), "data": data} if data.get(STATE_KEY) else {}
     except ValidationError:
         name = body["metadata"]["name"]
         return {

@@ -55,11 +55,15 @@ def _module(
     name, state = naming.workload_name(graph.metadata.name, module), naming.state_name(graph.metadata.name, module)
     config_map = f"{name}.{config_hash(config)}"
     metadata = _metadata(graph, module, name, _owner(GRAPH, graph.metadata.name, graph.metadata.uid))
-    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [state], "verbs": ["get", "patch"]}
+    rules = [_rule("", "configmaps", state, "get", "patch")]
+    if module == CAPTURE:
+        # By these it tells a deletion, for which it drops the slot, from a restart.
+        rules.append(_rule(GROUP, GRAPH.plural, graph.metadata.name, "get"))
+        rules.append(_rule("", "namespaces", graph.metadata.namespace, "get", "watch"))
     subject = {"kind": "ServiceAccount", "name": name, "namespace": graph.metadata.namespace}
     role = {"apiGroup": _RBAC, "kind": "Role", "name": name}
     yield SERVICE_ACCOUNT, SERVICE_ACCOUNT.body(metadata)
-    yield ROLE, ROLE.body(metadata, rules=[rule])
+    yield ROLE, ROLE.body(metadata, rules=rules)
     yield ROLE_BINDING, ROLE_BINDING.body(metadata, subjects=[subject], roleRef=role)
     yield CONFIG_MAP, CONFIG_MAP.body(metadata | {"name": state})
     yield CONFIG_MAP, _config_map(metadata | {"name": config_map}, config)
@@ -70,8 +74,8 @@ def _module(
     container.update(serving(), args=[*container["args"], "--state-configmap", state])
     spec = {
         "replicas": 1,
-        # The old pod's last report must not overwrite the new pod's first.
-        "strategy": {"type": "Recreate"},
+        # The old pod is told to stop first, but is not waited for as with Recreate: on a lost node it never goes.
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
         # An earlier ReplicaSet could not start, since its configuration is gone.
         "revisionHistoryLimit": 0,
         "selector": {"matchLabels": naming.selector(graph.metadata.name, module)},
@@ -79,6 +83,10 @@ def _module(
     }
     annotations = {APPLIED: f"{fingerprint(json.dumps(spec, sort_keys=True))}/1"}
     yield DEPLOYMENT, DEPLOYMENT.body(metadata | {"annotations": annotations}, spec=spec)
+
+
+def _rule(group: str, plural: str, name: str, *verbs: str) -> Body:
+    return {"apiGroups": [group], "resources": [plural], "resourceNames": [name], "verbs": list(verbs)}
 
 
 def _config_map(metadata: Body, config: ModuleConfig) -> Body:

@@ -35,7 +35,7 @@ def test_failed_cleanup_lets_go_and_names_the_slot(kube: Namespace) -> None:
     assert kube.wait_event("SlotAbandoned", slot)["type"] == "Warning"
 
 
-def test_deleting_the_namespace_does_not_hang(kube: Namespace) -> None:
+def test_deleting_the_namespace_while_no_capture_runs_does_not_hang(kube: Namespace) -> None:
     slot = start(kube, graph(), owns_slot=True)["names"]["slot"]
     kube.discard()
     kube.wait_gone("rg", "shop", 60)

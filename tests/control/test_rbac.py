@@ -28,7 +28,7 @@ def test_operator_and_webhook_cannot_read_secrets_or_reach_rows(kube: Namespace)
         assert not account.can("escalate", "roles")
 
 
-def test_module_may_only_get_and_patch_its_own_state(kube: Namespace) -> None:
+def test_module_may_only_write_its_own_state_and_capture_also_sees_its_deletion(kube: Namespace) -> None:
     kube.apply(graph())
     kube.wait_state("Pending")
 
@@ -36,8 +36,13 @@ def test_module_may_only_get_and_patch_its_own_state(kube: Namespace) -> None:
         table = kube.acting_as(f"system:serviceaccount:{kube.namespace}:{account}")("auth", "can-i", "--list")
         return {tuple(line.split()) for line in table.splitlines()}
 
+    assert rights("shop-applier-copy") - rights("default") == {
+        ("configmaps", "[]", "[shop-applier-copy.state]", "[get", "patch]")
+    }
     assert rights("shop-capture") - rights("default") == {
-        ("configmaps", "[]", "[shop-capture.state]", "[get", "patch]")
+        ("configmaps", "[]", "[shop-capture.state]", "[get", "patch]"),
+        ("namespaces", "[]", f"[{kube.namespace}]", "[get", "watch]"),
+        ("replicationgraphs.headrace.dev", "[]", "[shop]", "[get]"),
     }
 
 

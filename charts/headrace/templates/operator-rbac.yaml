@@ -34,8 +34,23 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+# Only to pass on, to each capture for its own namespace.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, watch]
+{{- end }}
+{{- define "headrace.leaseRules" }}
+# The operator makes its own Lease, since Argo CD syncs none. RBAC cannot narrow create to a name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "headrace.name" $ }}-operator]
+  verbs: [get, update]
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "headrace.metadata" (list $ "operator") | nindent 2 }}
 {{- include "headrace.grant" (dict "root" $ "component" "operator" "namespaces" .Values.watchNamespaces "rules" (include "headrace.operatorRules" $)) }}
+{{- include "headrace.grant" (dict "root" $ "component" "operator" "suffix" "-lease" "namespaces" (list .Release.Namespace) "rules" (include "headrace.leaseRules" $)) }}

@@ -5,7 +5,11 @@ metadata: {{- include "headrace.metadata" $self | nindent 2 }}
 spec:
   # Replication and admission both go on while it restarts.
   replicas: 1
-  strategy: {type: Recreate}
+  # Recreate would wait for ever for a pod on a lost node. The Lease keeps two from working at once, and with no surge
+  # a release that knows no Lease is told to stop before its successor starts.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {{- include "headrace.selector" $self | nindent 6 }}
   template:
@@ -20,6 +24,7 @@ spec:
             - operator
             - --address=
             - --metrics-port=8470
+            - --lease={{ .Release.Namespace }}/{{ include "headrace.name" $ }}-operator
             - --image={{ include "headrace.image" $ }}
             - --pull-policy={{ .Values.image.pullPolicy }}
             - {{ printf "--pod-defaults=%s" (toJson .Values.modules.pods) | toJson }}
@@ -32,6 +37,10 @@ spec:
             - --issue-certificate={{ .Release.Namespace }}/{{ include "headrace.name" $ }}-webhook
             {{- end }}
             {{- include "headrace.namespaceArgs" $ | indent 12 }}
+          env:
+            - name: HEADRACE_INSTANCE
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: metadata.name}
           ports:
             - {name: metrics, containerPort: 8470}
           {{- include "headrace.probes" $ | nindent 10 }}

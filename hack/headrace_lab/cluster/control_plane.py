@@ -21,7 +21,8 @@ class ControlPlane:
         self.directory = scratch("control-plane")
         self.host = lab_host()
         self.port = reserve_port(self.directory)
-        self.authority = Authority(self.directory)
+        # As on older clusters, so that every test shows that its route to the API accepts such a CA.
+        self.authority = Authority(self.directory, key_identifiers=False)
         self.kubeconfig = self.write_kubeconfig("admin", "system:masters")
         self._token_signer = self.authority.issue("service accounts")
 

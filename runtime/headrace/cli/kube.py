@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import yaml
 from kubernetes import client, config
 from kubernetes.client.exceptions import ApiException
 from urllib3.exceptions import HTTPError
+from urllib3.util import create_urllib3_context
 
 from headrace.cli.flags import Flags
 from headrace.local.errors import CommandError, InputError
@@ -33,7 +35,19 @@ def connect(flags: Flags) -> tuple[client.ApiClient, str]:
             raise InputError(
                 f"cannot use the kubeconfig: {cause}. Give --kubeconfig or --context, or -f FILE for a local run"
             ) from error
-    return client.ApiClient(settings), flags.namespace or namespace or "default"
+    return _client(settings), flags.namespace or namespace or "default"
+
+
+def _client(settings: client.Configuration) -> client.ApiClient:
+    api = client.ApiClient(settings)
+    if settings.verify_ssl:
+        # Older clusters' CAs lack the key identifiers that this asks for. The chain and the name are still verified.
+        tls = create_urllib3_context()
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not settings.ssl_ca_cert:
+            tls.load_default_certs()
+        api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+    return api
 
 
 def _from_own_pod(settings: client.Configuration) -> str | None:

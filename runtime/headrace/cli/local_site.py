@@ -12,12 +12,12 @@ from headrace.cli.site import Site, address_of, choose_name, poll
 from headrace.local.errors import CommandError, InputError
 from headrace.local.files import GraphFiles, stamp
 from headrace.local.lock import is_locked
-from headrace.local.manifests import load_manifests
+from headrace.local.manifests import Manifests, load_manifests
 from headrace.local.overrides import WHOLE_GRAPH, Overrides
 from headrace.local.scratch import scratch_module
-from headrace.policy.configs import handlers_of, module_configs, secret_names
+from headrace.policy.configs import handlers_of, module_configs
 from headrace.spec.base import Model
-from headrace.spec.resources import ErrorHandler
+from headrace.spec.resources import ErrorHandler, ReplicationGraph
 from headrace.spec.status import GraphStatus
 
 _NEED_NO_RUN = ("check", "schema", "describe", "tail", "conflicts-list")
@@ -32,12 +32,8 @@ class _Endpoint(Model):
 class LocalSite(Site):
     def __init__(self, name: str | None, flags: Flags) -> None:
         self._manifests = load_manifests(flags.files, flags.namespace)
-        graphs = [g for g in self._manifests.graphs if flags.namespace in (None, g.metadata.namespace)]
-        place = ", ".join(map(str, flags.files)) + (f" for namespace {flags.namespace}" if flags.namespace else "")
-        name = choose_name(name, [graph.metadata.name for graph in graphs], place)
-        self.graph, *namesakes = (graph for graph in graphs if graph.metadata.name == name)
-        if namesakes:
-            raise InputError(f"several namespaces have a graph {name}; choose one with -n")
+        self.graph = choose_graph(name, self._manifests, flags)
+        name = self.graph.metadata.name
         self.address = address_of(name, flags)
         self._files = GraphFiles.beside(flags.files[0], self.graph.metadata.namespace, name)
         if self._running and self._files.overrides.exists():
@@ -82,7 +78,7 @@ class LocalSite(Site):
             yield _line_to(module, self._files.module(module).endpoint, lambda: self._running)
         elif name in _NEED_NO_RUN:
             config = module_configs(self.graph, self._manifests.handlers)[module]
-            secrets = self._manifests.secrets_for(self.graph, secret_names(config))
+            secrets = self._manifests.secrets_for(self.graph, config)
             with scratch_module(config, secrets) as child:
                 yield _line_to(module, child.files.endpoint, lambda: child.exit_status() is None)
         else:
@@ -94,6 +90,16 @@ class LocalSite(Site):
 
     def _not_running(self) -> CommandError:
         return CommandError(f"{self.name} is not running; start `headrace run` with the same -f first")
+
+
+def choose_graph(name: str | None, manifests: Manifests, flags: Flags) -> ReplicationGraph:
+    graphs = [g for g in manifests.graphs if flags.namespace in (None, g.metadata.namespace)]
+    place = ", ".join(map(str, flags.files)) + (f" for namespace {flags.namespace}" if flags.namespace else "")
+    name = choose_name(name, [graph.metadata.name for graph in graphs], place)
+    chosen, *namesakes = (graph for graph in graphs if graph.metadata.name == name)
+    if namesakes:
+        raise InputError(f"several namespaces have a graph {name}; choose one with -n")
+    return chosen
 
 
 def _line_to(module: str, endpoint_file: Path, expected: Callable[[], bool]) -> Line:

@@ -14,16 +14,18 @@ import click
 
 from headrace.logs import configure_logging
 from headrace.module.commands import Command, serve_commands
+from headrace.module.deletion import Deletion
 from headrace.module.metrics import ModuleCollector, serve_metrics
+from headrace.module.pod_api import PodApi
 from headrace.module.reporter import Reporter
-from headrace.module.stores import ConfigMapStore, FileStore
-from headrace.policy.errors import HeadraceError
+from headrace.module.stores import ConfigMapStore, FileStore, Store
 from headrace.spec.base import fingerprint
 from headrace.spec.commands import COMMAND_PORT, METRICS_PORT
 from headrace.spec.module import ApplierConfig, CaptureConfig, parse_config
 
 _PATH = click.Path(path_type=Path)
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_WAKE_SIGNAL = signal.SIGUSR1
 
 
 @click.command("module", hidden=True)
@@ -45,15 +47,65 @@ def command(
     config = parse_config(config_file.read_text())
     name = "capture" if isinstance(config, CaptureConfig) else f"applier/{config.target.name}"
     configure_logging(graph=config.graph, module=name)
-    if cleanup and isinstance(config, CaptureConfig):
-        _clean_up(config, secrets)
+    if state_configmap:
+        _run_in_pod(config, name, secrets, state_configmap, cleanup)
+    elif cleanup and isinstance(config, CaptureConfig):
+        from headrace.cli.module_cleanup import clean_up_in_job
+
+        clean_up_in_job(config, secrets)
         return
-    if not (state_file or state_configmap):
+    elif state_file:
+        _start(config, name, secrets, FileStore(state_file), endpoint_file)
+        signal.sigwait(_STOP_SIGNALS)
+    else:
         raise click.UsageError("Give --state-file or --state-configmap.")
-    store = FileStore(state_file) if state_file else ConfigMapStore(str(state_configmap))
+    # Every hand-over survives a crash, so there is nothing to wind down.
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def _run_in_pod(config: CaptureConfig | ApplierConfig, name: str, secrets: Path, state: str, cleanup: bool) -> None:
+    """Returns once the pod is told to stop. A container that ended sooner would only be started again."""
+    api = PodApi()
+    store = ConfigMapStore(api, state)
+    if isinstance(config, ApplierConfig):
+        _start(config, name, secrets, store)
+        signal.sigwait(_STOP_SIGNALS)
+        return
+    from headrace.cli.module_cleanup import become_cleanup, clean_up_in_pod
+
+    deletion = Deletion(api, config.graph.partition("/")[2])
+    if cleanup or deletion.is_confirmed():
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        clean_up_in_pod(config, secrets, store, deletion)
+        signal.sigwait(_STOP_SIGNALS)
+        return
+
+    main_thread, deleted = threading.get_ident(), threading.Event()
+
+    def watch() -> None:
+        deletion.wait()
+        deleted.set()
+        signal.pthread_kill(main_thread, _WAKE_SIGNAL)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {_WAKE_SIGNAL})
+    _start(config, name, secrets, store)
+    threading.Thread(target=watch, name="deletion", daemon=True).start()
+    while signal.sigwait({*_STOP_SIGNALS, _WAKE_SIGNAL}) == _WAKE_SIGNAL:
+        if deleted.is_set():
+            become_cleanup()
+    if deleted.is_set() or deletion.is_confirmed():
+        # A blocked signal stays pending across the exec, and so ends the clean-up's process once that is done.
+        signal.raise_signal(signal.SIGTERM)
+        become_cleanup()
+
+
+def _start(
+    config: CaptureConfig | ApplierConfig, name: str, secrets: Path, store: Store, endpoint_file: Path | None = None
+) -> None:
     reporter = Reporter(store, os.environ.get("HEADRACE_INSTANCE", ""), fingerprint(config))
 
-    # Blocked before any thread starts, so that only the wait below receives them.
+    # Blocked before any thread starts, so that only the main thread's wait receives them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     module = _build(config, secrets, reporter)
     wal_limit = config.source.slot.max_retained_wal_bytes if isinstance(config, CaptureConfig) else None
@@ -80,10 +132,6 @@ def command(
             os._exit(1)
 
     threading.Thread(target=work, name="module", daemon=True).start()
-    signal.sigwait(_STOP_SIGNALS)
-    # Every hand-over survives a crash, so there is nothing to wind down.
-    sys.stderr.flush()
-    os._exit(0)
 
 
 class Module(Protocol):
@@ -100,12 +148,3 @@ def _build(config: CaptureConfig | ApplierConfig, secrets: Path, reporter: Repor
     from headrace.applier.module import Applier
 
     return Applier(config, secrets, reporter)
-
-
-def _clean_up(config: CaptureConfig, secrets: Path) -> None:
-    from headrace.capture.cleanup import clean_up
-
-    try:
-        clean_up(config, secrets)
-    except HeadraceError as error:
-        raise click.ClickException(error.message) from error

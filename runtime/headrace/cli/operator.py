@@ -1,8 +1,12 @@
 """`headrace operator`. The control plane is imported only here, and only once a command runs."""
 
+import os
+import signal
+import sys
 from collections.abc import Coroutine
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import click
 
@@ -30,6 +34,7 @@ _metrics_port = click.option("--metrics-port", type=int, metavar="PORT", help="S
 @click.option("--fs-group", type=click.IntRange(0), default=65532, help="The modules' fsGroup; 0 leaves it unset.")
 @click.option("--cleanup-seconds", type=click.IntRange(1), default=90, help="How long to try to drop a slot.")
 @click.option("--issue-certificate", metavar="NAMESPACE/NAME", help="Keep this webhook's certificate valid.")
+@click.option("--lease", metavar="NAMESPACE/NAME", help="Work only while holding this Lease.")
 @_address
 @_metrics_port
 def command(
@@ -40,18 +45,19 @@ def command(
     pod_defaults: str,
     fs_group: int,
     issue_certificate: str | None,
+    lease: str | None,
     address: str,
     metrics_port: int | None,
     **workload: Any,
 ) -> None:
-    """Run the operator, in a pod or against the current kubeconfig. Run only one for any namespace."""
+    """Run the operator, in a pod or against the current kubeconfig. Two for one namespace must share a --lease."""
     flags = current_flags()
     flags.kubeconfig, flags.context = kubeconfig or flags.kubeconfig, context or flags.context
     if click.get_current_context().invoked_subcommand:
         return
     from headrace.spec.pods import Pods
     from headrace_operator.controller import run_controller
-    from headrace_operator.options import WorkloadOptions
+    from headrace_operator.options import Election, WorkloadOptions
 
     try:
         defaults = Pods.model_validate_json(pod_defaults)
@@ -60,7 +66,9 @@ def command(
     image = image or f"headrace:{version('headrace')}"
     options = WorkloadOptions(image, pod_defaults=defaults, fs_group=fs_group or None, **workload)
     identity = _identity(issue_certificate) if issue_certificate else None
-    _run(run_controller(_access(namespaces), options, identity, address, metrics_port))
+    # A restarted container keeps its pod's name, and so need not wait for its own Lease to lapse.
+    election = Election(*_split(lease), os.environ.get("HEADRACE_INSTANCE") or uuid4().hex) if lease else None
+    _run(run_controller(_access(namespaces), options, identity, election, address, metrics_port))
 
 
 @command.command()
@@ -95,10 +103,14 @@ def _access(namespaces: tuple[str, ...]) -> "Access":
 def _identity(text: str) -> "WebhookIdentity":
     from headrace_operator.options import WebhookIdentity
 
+    return WebhookIdentity(*_split(text))
+
+
+def _split(text: str) -> tuple[str, str]:
     namespace, _, name = text.partition("/")
     if not (namespace and name):
         raise click.BadParameter(f"write {text!r} as NAMESPACE/NAME")
-    return WebhookIdentity(namespace, name)
+    return namespace, name
 
 
 def _run(process: Coroutine[Any, Any, None]) -> None:
@@ -111,6 +123,8 @@ def _run(process: Coroutine[Any, Any, None]) -> None:
     configure_logging()
     # kopf would log a line for every event that it hands over.
     logging.getLogger("kopf").setLevel(logging.WARNING)
+    # Until kopf sets its own. A container's first process would ignore the signal, and might yet take the Lease.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         asyncio.run(process)
     except OperatorError as error:

@@ -17,7 +17,7 @@ from headrace.local.manifests import Manifests
 from headrace.local.overrides import WHOLE_GRAPH, Overrides
 from headrace.local.secrets import write_secrets
 from headrace.local.workload import Workload
-from headrace.policy.configs import module_configs, secret_names
+from headrace.policy.configs import module_configs
 from headrace.policy.states import Observation, graph_status
 from headrace.spec.resources import ReplicationGraph
 from headrace.spec.status import GraphStatus
@@ -93,7 +93,7 @@ class GraphRun:
             config = configs.get(name)
             workload.want(config)
             if config:
-                write_secrets(workload.files.secrets, self._manifests.secrets_for(self._graph, secret_names(config)))
+                write_secrets(workload.files.secrets, self._manifests.secrets_for(self._graph, config))
         self._observed = None
 
     def _publish(self) -> None:

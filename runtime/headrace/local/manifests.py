@@ -10,6 +10,7 @@ from headrace.local.errors import InputError
 from headrace.local.secrets import Secret, decode_secret
 from headrace.policy.admission import review
 from headrace.policy.schema_problems import read
+from headrace.spec.module import ModuleConfig, secret_keys
 from headrace.spec.resources import GROUP, ErrorHandler, ReplicationGraph
 
 _OUR_KINDS = ("ReplicationGraph", "ErrorHandler")
@@ -24,9 +25,13 @@ class Manifests:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def secrets_for(self, graph: ReplicationGraph, names: Sequence[str]) -> dict[str, Secret]:
-        keys = {name: (graph.metadata.namespace, name) for name in names}
-        return {name: self.secrets[key] for name, key in keys.items() if key in self.secrets}
+    def secrets_for(self, graph: ReplicationGraph, config: ModuleConfig) -> dict[str, Secret]:
+        """Of each Secret, only the keys that the module reads."""
+        return {
+            name: {key: secret[key] for key in keys if key in secret}
+            for name, keys in secret_keys(config).items()
+            if (secret := self.secrets.get((graph.metadata.namespace, name)))
+        }
 
 
 def review_manifests(paths: Sequence[Path], namespace: str | None = None) -> Manifests:

@@ -1,4 +1,4 @@
-"""A module that lives for one command. It is suspended, so it only answers, and changes nothing."""
+"""What lives for one command, and is removed however that ends."""
 
 import sys
 import tempfile
@@ -14,7 +14,19 @@ from headrace.spec.module import ModuleConfig
 
 
 @contextmanager
+def scratch_secrets(secrets: Mapping[str, Secret]) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="headrace-"))
+    guardian = Guardian(folder)
+    try:
+        write_secrets(folder, secrets)
+        yield folder
+    finally:
+        guardian.finish()
+
+
+@contextmanager
 def scratch_module(config: ModuleConfig, secrets: Mapping[str, Secret]) -> Iterator[Child]:
+    """It is suspended, so it only answers, and changes nothing."""
     folder = Path(tempfile.mkdtemp(prefix="headrace-"))
     guardian = Guardian(folder)
     try:

@@ -1,15 +1,12 @@
 """Where a module's state object lives: a file under `headrace run`, a ConfigMap in a cluster."""
 
-import json
 import os
-import ssl
 import tempfile
-import urllib.request
 from pathlib import Path
 from typing import Protocol
 
-_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_KEY = "state.json"
+from headrace.module.pod_api import PodApi
+from headrace.spec.module import CLEANED_UP_KEY, STATE_KEY
 
 
 class Store(Protocol):
@@ -43,37 +40,25 @@ class FileStore:
 
 
 class ConfigMapStore:
-    """Talks to the API by plain HTTPS, since the Kubernetes client alone would double a module's memory.
-
-    A copy in the pod's own volume lets a restarted container go on while the API server is down.
-    """
+    """A copy in the pod's own volume lets a restarted container go on while the API server is down."""
 
     figure_interval = 10.0
 
-    def __init__(self, name: str) -> None:
-        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        namespace = (_ACCOUNT / "namespace").read_text()
-        self._url = f"https://{address}/api/v1/namespaces/{namespace}/configmaps/{name}"
-        self._tls = ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
-        self._copy = FileStore(Path(tempfile.gettempdir()) / _KEY)
+    def __init__(self, api: PodApi, name: str) -> None:
+        self._api = api
+        self._path = f"/api/v1/namespaces/{api.namespace}/configmaps/{name}"
+        self._copy = FileStore(Path(tempfile.gettempdir()) / STATE_KEY)
 
     def load(self) -> str | None:
         return self._copy.load() or self.published()
 
     def published(self) -> str | None:
-        text: str | None = json.loads(self._call("GET", None)).get("data", {}).get(_KEY)
+        text: str | None = self._api.get(self._path).get("data", {}).get(STATE_KEY)
         return text
 
     def save(self, text: str) -> None:
         self._copy.save(text)
-        self._call("PATCH", json.dumps({"data": {_KEY: text}}).encode())
+        self._api.patch(self._path, {"data": {STATE_KEY: text}})
 
-    def _call(self, method: str, body: bytes | None) -> bytes:
-        headers = {
-            "Authorization": f"Bearer {(_ACCOUNT / 'token').read_text()}",
-            "Content-Type": "application/merge-patch+json",
-        }
-        request = urllib.request.Request(self._url, body, headers, method=method)
-        with urllib.request.urlopen(request, timeout=5, context=self._tls) as response:
-            return bytes(response.read())
+    def note_cleaned_up(self) -> None:
+        self._api.patch(self._path, {"data": {CLEANED_UP_KEY: "true"}})

@@ -4,11 +4,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from headrace.spec.base import Model
-from headrace.spec.connections import Queue
+from headrace.spec.base import Model, walk
+from headrace.spec.connections import Queue, SecretRef
 from headrace.spec.graph import Source, Target
 from headrace.spec.handler import HandlerSpec
 from headrace.spec.names import Names
+
+# In a module's ConfigMap: its state, and capture's note that it has dropped a deleted graph's slot and publications.
+STATE_KEY, CLEANED_UP_KEY = "state.json", "cleaned-up"
+# The references that have no `key`, by the end of their path.
+FIXED_SECRET_KEYS = {
+    "connection.credentialsSecretRef": ("username", "password"),
+    "authentication.credentialsSecretRef": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    "tls.clientCertSecretRef": ("tls.crt", "tls.key", "user.crt", "user.key"),
+}
 
 
 class Handler(Model):
@@ -47,3 +56,13 @@ def parse_config(text: str) -> CaptureConfig | ApplierConfig:
         Annotated[CaptureConfig | ApplierConfig, Field(discriminator="role")]
     )
     return adapter.validate_json(text)
+
+
+def secret_keys(config: ModuleConfig) -> dict[str, list[str]]:
+    """The keys that the module may read, by Secret, sorted. It gets no others, since a CA's Secret also has its key."""
+    found: dict[str, set[str]] = {}
+    for path, model in walk(config):
+        if isinstance(model, SecretRef):
+            key, place = getattr(model, "key", None), ".".join(path.split(".")[-2:])
+            found.setdefault(model.name, set()).update([key] if key else FIXED_SECRET_KEYS[place])
+    return {name: sorted(found[name]) for name in sorted(found)}
