@@ -3,7 +3,7 @@ BIN     := .venv/bin
 WORKERS ?= 3
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test quick lint unit integration control e2e bench generate format clean
+.PHONY: help setup demo test quick lint unit integration control argocd e2e bench generate format clean
 # The suites share the machine's cores, and their deadlines assume that they take turns.
 .NOTPARALLEL:
 
@@ -16,7 +16,7 @@ setup: ## Install the project and its development tools into .venv
 demo: setup ## Set everything up and show the product working
 	PATH="$(CURDIR)/$(BIN):$$PATH" hack/demo
 
-test: lint unit integration control e2e ## Set everything up and run every check, as CI does
+test: lint unit integration control argocd e2e ## Set everything up and run every check, as CI does
 
 quick: lint unit ## Run the checks that need no server
 
@@ -35,6 +35,9 @@ integration: ## Run the tests that need PostgreSQL and Kafka
 
 control: ## Run the tests that need only a Kubernetes control plane
 	hack/lab --api --no-servers -- pytest tests/control $(ARGS)
+
+argocd: ## Run the tests that need Argo CD beside the control plane
+	hack/lab --api --no-servers -- pytest tests/argocd $(ARGS)
 
 e2e: ## Run the tests that need a cluster
 	hack/lab --no-fsync --cluster -- pytest tests/e2e $(ARGS)

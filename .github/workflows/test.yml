@@ -24,6 +24,7 @@ jobs:
           - {targets: quick integration, source: 18, target: 18}
           - {targets: integration, source: 15, target: 15}
           - {targets: integration, source: 15, target: 18}
+          - {targets: control argocd, source: 18, target: 18}
           - {targets: e2e, source: 18, target: 18}
     env:
       LAB_CLUSTER: kind

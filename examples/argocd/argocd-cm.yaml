@@ -66,6 +66,7 @@ data:
           return obj
       - name: resume
         action.lua: |
+          local os = require("os")
           obj.spec.suspend = nil
           for _, target in ipairs(obj.spec.targets) do
             target.suspend = nil

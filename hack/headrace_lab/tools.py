@@ -11,11 +11,13 @@ from headrace_lab.places import cached
 KUBERNETES = "1.34.*"
 
 CONDA_PACKAGES = {
+    "argocd": "argocd-cli 3.4.*",
     "coredns": "coredns",
     "etcd": "etcd",
     "helm": "kubernetes-helm",
     "kind": "kubernetes-kind",
     "kubectl": f"kubernetes-client {KUBERNETES}",
+    "redis-server": "redis-server",
     **dict.fromkeys(("kubelet", "kube-proxy"), f"kubernetes-node {KUBERNETES}"),
     **dict.fromkeys(("kube-apiserver", "kube-controller-manager", "kube-scheduler"), f"kubernetes-server {KUBERNETES}"),
 }

@@ -1,4 +1,4 @@
-"""Runs the shipped Lua as Argo CD does: Lua 5.1 with base, package, table, os.time and os.date, and nothing else."""
+"""Runs the shipped Lua as Argo CD does: Lua 5.1 with base, package and table, and a small `os` to require."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ _SCRIPTS = yaml.safe_load((CHECKOUT / "examples/argocd/argocd-cm.yaml").read_tex
 _ACTIONS = yaml.safe_load(_SCRIPTS["resource.customizations.actions.headrace.dev_ReplicationGraph"])
 _SANDBOX = """
 debug.setmetatable("", nil)
-os = {time = os.time, date = os.date}
-string, math, io, debug, coroutine, python = nil
-package.loaded, package.preload, package.path, package.cpath = {}, {}, "", ""
+local safe_os = {time = os.time, date = os.date}
+os, string, math, io, debug, coroutine, python = nil
+package.loaded, package.preload, package.path, package.cpath = {}, {os = function() return safe_os end}, "", ""
 for name in pairs(debug_registry._LOADED) do debug_registry._LOADED[name] = nil end
 debug_registry = nil
 """

@@ -11,7 +11,9 @@ from tests.manifests import graph, handler
 from tests.namespace import Namespace
 
 
-@pytest.mark.parametrize("script", ["string.len('a')", "('a'):len()", "math.pi", "os.clock()", "require('string')"])
+@pytest.mark.parametrize(
+    "script", ["string.len('a')", "('a'):len()", "math.pi", "os.date()", "require('os').clock()", "require('string')"]
+)
 def test_sandbox_lacks_what_argos_lacks(script: str) -> None:
     with pytest.raises(lua51.LuaError):
         argo.run(f"return {script}", {})
