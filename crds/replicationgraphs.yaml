@@ -415,7 +415,8 @@ spec:
                           to true.
                         type: boolean
                       replicas:
-                        description: The replication factor; 3, or the number of brokers if there are fewer.
+                        description: The replication factor. Omitted, it is 3 if there are that many brokers, or the cluster's
+                          default if higher.
                         maximum: 32
                         minimum: 1
                         type: integer
@@ -494,19 +495,22 @@ spec:
                     description: Authenticate with SASL.
                     properties:
                       type:
-                        description: The SASL mechanism.
+                        description: The SASL mechanism. The last two are OAUTHBEARER, by OIDC client credentials and by Amazon
+                          MSK's IAM.
                         enum:
                         - scram-sha-512
                         - scram-sha-256
                         - plain
+                        - oauth
+                        - aws-msk-iam
                         type: string
                       username:
-                        description: The Kafka user.
+                        description: The Kafka user, for SCRAM and plain.
                         maxLength: 256
                         minLength: 1
                         type: string
                       passwordSecretRef:
-                        description: The user's password.
+                        description: The user's password, for SCRAM and plain.
                         properties:
                           name:
                             description: The Secret's name, in the graph's namespace.
@@ -525,15 +529,132 @@ spec:
                         required:
                         - name
                         type: object
+                      tokenEndpointUri:
+                        description: Where tokens are issued, for oauth.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give an https:// address, with no user or password in it
+                          rule: self.matches(r'^(?:https?://[-A-Za-z0-9_.:\[\]]+(/[!-~]*)?)$')
+                      clientId:
+                        description: The client's name at the issuer, for oauth.
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      clientSecretRef:
+                        description: The client's secret, for oauth.
+                        properties:
+                          name:
+                            description: The Secret's name, in the graph's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: use lower-case letters, digits, '-' and '.', with a letter or digit at each end
+                              rule: self.matches(r'^(?:[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                          key:
+                            description: The key that holds the client's secret. Defaults to clientSecret.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'name a key: use letters, digits, ''-'', ''_'' and ''.'''
+                              rule: self.matches(r'^(?:\.?[-A-Za-z0-9_][-A-Za-z0-9_.]*)$')
+                        required:
+                        - name
+                        type: object
+                      scope:
+                        description: The scope to ask for, for oauth.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      extensions:
+                        description: SASL extensions to send with the token, such as logicalCluster, for oauth.
+                        maxProperties: 16
+                        type: object
+                        additionalProperties:
+                          type: string
+                      caSecretRef:
+                        description: The CA that signed the token endpoint's certificate, for oauth. Omitted, the system's
+                          CAs are used.
+                        properties:
+                          name:
+                            description: The Secret's name, in the graph's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: use lower-case letters, digits, '-' and '.', with a letter or digit at each end
+                              rule: self.matches(r'^(?:[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                          key:
+                            description: The key that holds the CA certificates, as PEM. Defaults to ca.crt.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'name a key: use letters, digits, ''-'', ''_'' and ''.'''
+                              rule: self.matches(r'^(?:\.?[-A-Za-z0-9_][-A-Za-z0-9_.]*)$')
+                        required:
+                        - name
+                        type: object
+                      region:
+                        description: The cluster's AWS region, for aws-msk-iam.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give an AWS region, such as eu-west-1
+                          rule: self.matches(r'^(?:[a-z]+(-[a-z]+)+-[0-9]+)$')
+                      credentialsSecretRef:
+                        description: A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, for aws-msk-iam.
+                          Omitted, the pod's own AWS identity is used.
+                        properties:
+                          name:
+                            description: The Secret's name, in the graph's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: use lower-case letters, digits, '-' and '.', with a letter or digit at each end
+                              rule: self.matches(r'^(?:[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                        required:
+                        - name
+                        type: object
                     required:
                     - type
-                    - username
-                    - passwordSecretRef
                     type: object
+                    x-kubernetes-validations:
+                    - rule: has(self.username) == (self.type in ['scram-sha-512', 'scram-sha-256', 'plain'])
+                      message: give username if type is scram-sha-512 or scram-sha-256 or plain, and remove it otherwise
+                      fieldPath: .username
+                    - rule: has(self.passwordSecretRef) == (self.type in ['scram-sha-512', 'scram-sha-256', 'plain'])
+                      message: give passwordSecretRef if type is scram-sha-512 or scram-sha-256 or plain, and remove it otherwise
+                      fieldPath: .passwordSecretRef
+                    - rule: has(self.tokenEndpointUri) == (self.type in ['oauth'])
+                      message: give tokenEndpointUri if type is oauth, and remove it otherwise
+                      fieldPath: .tokenEndpointUri
+                    - rule: has(self.clientId) == (self.type in ['oauth'])
+                      message: give clientId if type is oauth, and remove it otherwise
+                      fieldPath: .clientId
+                    - rule: has(self.clientSecretRef) == (self.type in ['oauth'])
+                      message: give clientSecretRef if type is oauth, and remove it otherwise
+                      fieldPath: .clientSecretRef
+                    - rule: '!has(self.scope) || self.type in [''oauth'']'
+                      message: scope is only for type oauth; remove it
+                      fieldPath: .scope
+                    - rule: '!has(self.extensions) || self.type in [''oauth'']'
+                      message: extensions is only for type oauth; remove it
+                      fieldPath: .extensions
+                    - rule: '!has(self.caSecretRef) || self.type in [''oauth'']'
+                      message: caSecretRef is only for type oauth; remove it
+                      fieldPath: .caSecretRef
+                    - rule: has(self.region) == (self.type in ['aws-msk-iam'])
+                      message: give region if type is aws-msk-iam, and remove it otherwise
+                      fieldPath: .region
+                    - rule: '!has(self.credentialsSecretRef) || self.type in [''aws-msk-iam'']'
+                      message: credentialsSecretRef is only for type aws-msk-iam; remove it
+                      fieldPath: .credentialsSecretRef
                 required:
                 - bootstrapServers
                 type: object
                 x-kubernetes-validations:
+                - rule: has(self.tls) || !has(self.authentication) || self.authentication.type != 'aws-msk-iam'
+                  message: 'MSK takes IAM logins only over TLS; add tls: {}'
+                  fieldPath: .tls
                 - rule: '(has(self.topic) && has(self.topic.name) ? self.topic.name : '''') == (has(oldSelf.topic) && has(oldSelf.topic.name)
                     ? oldSelf.topic.name : '''')'
                   message: the topic's name cannot be changed; restore it, or make a new graph

@@ -9,6 +9,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
+from headrace.module.roots import system_roots
 from headrace.module.secrets import Secrets
 from headrace.module.watchdog import WatchedConnection, watch
 from headrace.policy.classify import classify_session_error
@@ -20,6 +21,7 @@ from headrace.spec.tables import TableName
 Database = WatchedConnection
 
 _MOST_TABLES_NAMED = 3
+_POOLER_ROUNDS = 2
 _PINNED = {
     "DateStyle": "ISO, YMD",
     "IntervalStyle": "postgres",
@@ -89,6 +91,10 @@ class Server:
     def _dial(self, replication: bool = False) -> Database:
         with ExitStack() as files:
             parameters: dict[str, Any] = {**_DEFAULTS, **self._address(), **self._tls(files), "client_encoding": "UTF8"}
+            if parameters.get("sslrootcert") == "system":
+                # libpq allows no weaker mode with these roots, and says so itself.
+                is_strict = parameters.setdefault("sslmode", "verify-full") == "verify-full"
+                parameters["sslrootcert"] = (is_strict and system_roots()) or "system"
             if replication:
                 parameters |= {"replication": "database", "prepare_threshold": None}
             return Database.connect(autocommit=True, **parameters)
@@ -155,7 +161,8 @@ class Server:
         if database.info.server_version < 150000:
             raise NotReady(self._edge, "VersionTooOld", f"The {self._side} must be PostgreSQL 15 or later; upgrade it.")
         # Asked first, so that no setting of ours is left behind in a pooled session.
-        if one(database, "SELECT pg_catalog.pg_backend_pid()") != database.info.backend_pid:
+        database.backend_pid = _ask_pid(database)
+        if database.backend_pid != database.info.backend_pid and self._shares_backend(database):
             message = f"The {self._side}'s address is a connection pooler; connect to PostgreSQL itself."
             raise NotReady(self._edge, "PoolerInTheWay", message)
         pin = sql.SQL(
@@ -164,6 +171,19 @@ class Server:
         )
         pairs = (sql.SQL("({}, {})").format(name, value) for name, value in self._settings.items())
         database.execute(pin.format(sql.SQL(", ").join(pairs)))
+
+    def _shares_backend(self, database: Database) -> bool:
+        """Tells a pooler from a proxy that only hides the pid. A pooler lends an idle backend to whoever asks next."""
+        with closing(self._open(replication=False)) as other, watch(other, self._dial):
+            other.backend_pid = _ask_pid(other)
+            # Each asks twice running, or a pooler that lends its two backends in turn would seem to keep them apart.
+            askers = (database, database, other, other) * _POOLER_ROUNDS
+            return other.backend_pid == database.backend_pid or any(_ask_pid(it) != it.backend_pid for it in askers)
+
+
+def _ask_pid(database: Database) -> int:
+    # Never prepared, since a pooler would leave the statement behind in someone else's session.
+    return int(database.execute("SELECT pg_catalog.pg_backend_pid()", prepare=False).fetchall()[0][0])
 
 
 def _place(error: psycopg.Error, database: Database) -> str:

@@ -24,6 +24,8 @@ _IS_WORKING = "SELECT FROM pg_catalog.pg_stat_get_activity(%s) WHERE wait_event_
 
 class WatchedConnection(psycopg.Connection[tuple[Any, ...]]):
     is_waiting = False
+    backend_pid = 0
+    """As the server itself gives it, once asked. A proxy may report another when the connection opens."""
     working_on: Collection[object] = ()
     """The tables in hand, for the message of an error that names none."""
     turns = 0
@@ -47,7 +49,7 @@ class WatchedConnection(psycopg.Connection[tuple[Any, ...]]):
 @contextmanager
 def watch(database: WatchedConnection, connect: Callable[[], WatchedConnection]) -> Iterator[None]:
     """Makes the wait on a dead connection fail as on a broken one."""
-    done, pid = threading.Event(), database.info.backend_pid
+    done = threading.Event()
 
     def look(link: socket.socket) -> None:
         seen, doubts = None, 0
@@ -55,6 +57,7 @@ def watch(database: WatchedConnection, connect: Callable[[], WatchedConnection])
             while not done.wait(_LOOK_SECONDS):
                 before, seen = seen, _progress(database, link)
                 is_quiet = database.is_waiting and seen == before and not _has_input(link)
+                pid = database.backend_pid or database.info.backend_pid
                 is_lost = is_quiet and not _may_be_working(connect, pid) and seen == _progress(database, link)
                 doubts = doubts + 1 if is_lost else 0
                 if doubts == _DOUBTS:

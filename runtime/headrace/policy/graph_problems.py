@@ -1,11 +1,13 @@
 """Checks of a graph that go beyond its schema."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from headrace.mapping.validation import mapping_problems
 from headrace.policy.pod_problems import pod_problems
 from headrace.spec.base import Spec, walk
+from headrace.spec.connections import Authentication
 from headrace.spec.graph import GraphSpec, Source, Target
 from headrace.spec.names import resolve_names
 from headrace.spec.pods import Pods
@@ -17,6 +19,7 @@ def graph_problems(graph: ReplicationGraph) -> Iterator[str]:
     yield from _table_problems(graph.spec.source)
     yield from _target_problems(graph.spec)
     yield from _name_problems(graph)
+    yield from _extension_problems(graph.spec.queue.authentication)
     for path, model in walk(graph.spec, "spec"):
         if isinstance(model, Pods):
             yield from pod_problems(path, model)
@@ -28,8 +31,12 @@ def graph_warnings(spec: GraphSpec) -> Iterator[str]:
     topic = spec.queue.topic
     if not topic.managed and (topic.replicas or topic.config):
         yield "spec.queue.topic: replicas and config are ignored when managed is false; set them on the topic itself"
-    if spec.queue.authentication and spec.queue.authentication.type == "plain" and not spec.queue.tls:
-        yield "spec.queue.authentication: plain sends the password in the clear; add spec.queue.tls"
+    login = spec.queue.authentication
+    if login and login.type in ("plain", "oauth") and not spec.queue.tls:
+        what = "password" if login.type == "plain" else "token"
+        yield f"spec.queue.authentication: {login.type} sends the {what} in the clear; add spec.queue.tls"
+    if login and (login.token_endpoint_uri or "").startswith("http:"):
+        yield "spec.queue.authentication.tokenEndpointUri: http sends the client's secret in the clear; use https"
 
 
 def changed_names(new: dict[str, Any], old: dict[str, Any], spec: GraphSpec) -> Iterator[str]:
@@ -69,6 +76,16 @@ def _target_problems(spec: GraphSpec) -> Iterator[str]:
             yield f"spec.targets[{index}].name: duplicate target {target.name}; give each a name of its own"
         if len(target.metadata_schema.encode()) > MAX_IDENTIFIER_BYTES:
             yield f"spec.targets[{index}].metadataSchema: shorten it to {MAX_IDENTIFIER_BYTES} bytes"
+
+
+def _extension_problems(login: Authentication | None) -> Iterator[str]:
+    for name, value in ((login and login.extensions) or {}).items():
+        path = f"spec.queue.authentication.extensions[{name}]"
+        if name == "auth" or not re.fullmatch("[A-Za-z]+", name):
+            yield f"{path}: SASL allows only letters in the name, and reserves auth; rename it"
+        # The client takes them as one list, in which a comma separates and a backslash escapes.
+        if not re.fullmatch(r"[!-~]+", value) or {",", "\\"} & set(value):
+            yield f"{path}: give a value in ASCII, with no space, comma or backslash"
 
 
 def _name_problems(graph: ReplicationGraph) -> Iterator[str]:

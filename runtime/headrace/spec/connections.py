@@ -3,9 +3,10 @@
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic.alias_generators import to_camel
 
 from headrace.spec.base import Spec
-from headrace.spec.rules import Immutable, Rule
+from headrace.spec.rules import Immutable, Rule, Shape
 from headrace.spec.shapes import Brokers, ChangeTopicName, Host, Identifier, SecretKey, SecretName, TopicName
 
 _Setting = Annotated[
@@ -13,6 +14,11 @@ _Setting = Annotated[
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
     WithJsonSchema({"x-kubernetes-int-or-string": True}),
 ]
+_Endpoint = Annotated[
+    str,
+    Shape(r"https?://[-A-Za-z0-9_.:\[\]]+(/[!-~]*)?", 2048, "give an https:// address, with no user or password in it"),
+]
+_Region = Annotated[str, Shape(r"[a-z]+(-[a-z]+)+-[0-9]+", 32, "give an AWS region, such as eu-west-1")]
 
 
 class SecretRef(Spec):
@@ -33,6 +39,11 @@ class CaRef(SecretRef):
 class PasswordRef(SecretRef):
     key: SecretKey = "password"
     """The key that holds the password."""
+
+
+class ClientSecretRef(SecretRef):
+    key: SecretKey = "clientSecret"
+    """The key that holds the client's secret."""
 
 
 class Tls(Spec):
@@ -89,13 +100,57 @@ class Connection(Spec):
     )
 
 
+def _field_of(types: tuple[str, ...], name: str, *, required: bool = True) -> Rule:
+    """The rule that a field of Authentication goes with these types alone."""
+    field, named = to_camel(name), " or ".join(types)
+    applies = f"self.type in {list(types)}"
+    if required:
+        return Rule(
+            field,
+            f"give {field} if type is {named}, and remove it otherwise",
+            f"has(self.{field}) == ({applies})",
+            lambda self: (getattr(self, name) is not None) == (self.type in types),
+        )
+    return Rule(
+        field,
+        f"{field} is only for type {named}; remove it",
+        f"!has(self.{field}) || {applies}",
+        lambda self: getattr(self, name) is None or self.type in types,
+    )
+
+
 class Authentication(Spec):
-    type: Literal["scram-sha-512", "scram-sha-256", "plain"]
-    """The SASL mechanism."""
-    username: str = Field(min_length=1, max_length=256)
-    """The Kafka user."""
-    password_secret_ref: PasswordRef
-    """The user's password."""
+    type: Literal["scram-sha-512", "scram-sha-256", "plain", "oauth", "aws-msk-iam"]
+    """The SASL mechanism. The last two are OAUTHBEARER, by OIDC client credentials and by Amazon MSK's IAM."""
+    username: str | None = Field(default=None, min_length=1, max_length=256)
+    """The Kafka user, for SCRAM and plain."""
+    password_secret_ref: PasswordRef | None = None
+    """The user's password, for SCRAM and plain."""
+    token_endpoint_uri: _Endpoint | None = None
+    """Where tokens are issued, for oauth."""
+    client_id: str | None = Field(default=None, min_length=1, max_length=256)
+    """The client's name at the issuer, for oauth."""
+    client_secret_ref: ClientSecretRef | None = None
+    """The client's secret, for oauth."""
+    scope: str | None = Field(default=None, min_length=1, max_length=1024)
+    """The scope to ask for, for oauth."""
+    extensions: dict[str, str] | None = Field(default=None, max_length=16)
+    """SASL extensions to send with the token, such as logicalCluster, for oauth."""
+    ca_secret_ref: CaRef | None = None
+    """The CA that signed the token endpoint's certificate, for oauth. Omitted, the system's CAs are used."""
+    region: _Region | None = None
+    """The cluster's AWS region, for aws-msk-iam."""
+    credentials_secret_ref: SecretRef | None = None
+    """A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, for aws-msk-iam. Omitted, the pod's own
+    AWS identity is used."""
+
+    rules = (
+        *(_field_of(("scram-sha-512", "scram-sha-256", "plain"), it) for it in ("username", "password_secret_ref")),
+        *(_field_of(("oauth",), it) for it in ("token_endpoint_uri", "client_id", "client_secret_ref")),
+        *(_field_of(("oauth",), it, required=False) for it in ("scope", "extensions", "ca_secret_ref")),
+        _field_of(("aws-msk-iam",), "region"),
+        _field_of(("aws-msk-iam",), "credentials_secret_ref", required=False),
+    )
 
 
 class NamedTopic(Spec):
@@ -109,7 +164,7 @@ class ChangeTopic(Spec):
     managed: bool = True
     """Whether Headrace creates the graph's topics. If false, an admin has made them."""
     replicas: int | None = Field(default=None, ge=1, le=32)
-    """The replication factor; 3, or the number of brokers if there are fewer."""
+    """The replication factor. Omitted, it is 3 if there are that many brokers, or the cluster's default if higher."""
     config: dict[str, _Setting] = Field(default_factory=dict, max_length=64)
     """Kafka settings of the change topic, such as retention.ms."""
 
@@ -137,4 +192,12 @@ class Queue(Spec):
     authentication: Authentication | None = None
     """Authenticate with SASL."""
 
+    rules = (
+        Rule(
+            "tls",
+            "MSK takes IAM logins only over TLS; add tls: {}",
+            "has(self.tls) || !has(self.authentication) || self.authentication.type != 'aws-msk-iam'",
+            lambda self: bool(self.tls or not self.authentication or self.authentication.type != "aws-msk-iam"),
+        ),
+    )
     immutable = (Immutable("topic.name", "the topic's name cannot be changed; restore it, or make a new graph"),)

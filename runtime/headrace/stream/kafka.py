@@ -1,10 +1,12 @@
 """The Kafka cluster as one module sees it: its clients, and what their errors mean."""
 
 import logging
+import threading
 import time
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -13,6 +15,8 @@ from headrace.policy.errors import HeadraceError, Unreachable
 from headrace.spec.handler import Edge
 
 TIMEOUT_SECONDS = 5
+_MOST_BATCH_BYTES = 1_000_000
+_BATCH_MARGIN_BYTES = 1_024
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 _LEADERLESS = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
 _FORBIDDEN = (
@@ -21,7 +25,9 @@ _FORBIDDEN = (
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 )
 _REFUSED_LOGIN = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _TELLING = (*_REFUSED_LOGIN, KafkaError._RESOLVE)
+_NO_TOKEN = "Failed to acquire SASL OAUTHBEARER token"
 
 # librdkafka repeats a failed connection many times a second; the supervisor reports it once for each attempt.
 _quiet = logging.getLogger("librdkafka")
@@ -29,9 +35,10 @@ _quiet.setLevel(logging.CRITICAL + 1)
 
 
 class Kafka:
-    def __init__(self, settings: Mapping[str, str], edge: Edge) -> None:
+    def __init__(self, settings: Mapping[str, Any], edge: Edge) -> None:
         self.edge = edge
         self._cause: KafkaError | None = None
+        self._batch_bytes = _MOST_BATCH_BYTES
         self._settings: dict[str, Any] = {
             **settings,
             "client.id": "headrace",
@@ -46,9 +53,20 @@ class Kafka:
             "logger": _quiet,
         }
 
-    def admin(self) -> AdminClient:
+    def admin(self, owner: object) -> AdminClient:
+        """A client that lasts as long as `owner`, and is then closed by a thread of ours.
+
+        The garbage collector may run while a client's own thread signs a token, and librdkafka aborts the process if
+        the client is destroyed there.
+        """
         with self.translating():
-            return AdminClient(self._settings)
+            held = [AdminClient(self._settings)]
+        weakref.finalize(owner, threading.Thread(target=held.clear, name="closer", daemon=True).start).atexit = False
+        return cast(AdminClient, weakref.proxy(held[0]))
+
+    def fit_batches_to(self, record_bytes: int) -> None:
+        """For producers made later. Kafka holds a whole batch to max.message.bytes, and librdkafka never splits one."""
+        self._batch_bytes = min(self._batch_bytes, record_bytes - _BATCH_MARGIN_BYTES)
 
     def producer(self, settings: Mapping[str, Any]) -> Producer:
         """A producer that keeps order, never leaves a hole, and counts a record as sent once every replica has it."""
@@ -58,6 +76,7 @@ class Kafka:
             "acks": "all",
             "message.timeout.ms": 0,
             "linger.ms": 0,
+            "batch.size": self._batch_bytes,
             "queue.buffering.max.kbytes": 32_768,
         }
         with self.translating():
@@ -114,10 +133,12 @@ class Kafka:
         if error.code() in _FORBIDDEN:
             message = f"Kafka denies access to topic {topic} or to group headrace. Grant this user the ACLs for both."
             return Unreachable(self.edge, "TopicForbidden", message)
+        if error.code() in _TOO_LARGE:
+            message = f"Topic {topic} refuses a record for its size. Raise its max.message.bytes and segment.bytes."
+            return Unreachable(self.edge, "RecordTooLarge", message)
         cause = self._cause or error
-        if cause.code() == KafkaError._AUTHENTICATION:
-            message = "Kafka refused the credentials. Correct queue.authentication or its Secret."
-            return Unreachable(self.edge, "AuthenticationFailed", message)
+        if cause.code() in (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED):
+            return Unreachable(self.edge, "AuthenticationFailed", self._refused_login(cause))
         servers = self._settings["bootstrap.servers"]
         words = cause.str().split(" (after ")[0]
         message = f"Cannot use Kafka at {servers}: {words}. Check the brokers, the network and the TLS settings."
@@ -128,7 +149,18 @@ class Kafka:
         if self._cause and self._cause.code() in _REFUSED_LOGIN:
             raise self.failure(self._cause)
 
+    def _refused_login(self, cause: KafkaError) -> str:
+        """Never in the client's words, which may quote a token or what its endpoint answered."""
+        if _NO_TOKEN not in cause.str():
+            return "Kafka refused the credentials. Correct queue.authentication or its Secret."
+        endpoint = self._settings.get("sasl.oauthbearer.token.endpoint.url", "AWS's credentials")
+        return (
+            f"Cannot get a token for Kafka from {endpoint}. Correct queue.authentication or its Secret, and check that"
+            " the issuer is within reach and its certificate is trusted."
+        )
+
     def _note(self, error: KafkaError) -> None:
-        # A request only times out; the reason comes by this callback.
-        if error.code() in _TELLING:
+        """A request only times out; the reason comes by this callback."""
+        # An expired token is refused after its renewal has failed, and the renewal is what to mend.
+        if error.code() in _TELLING and not (self._cause and _NO_TOKEN in self._cause.str()):
             self._cause = error

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -35,6 +35,7 @@ class Sender:
             except BufferError:
                 self.poll(0.1)
             except KafkaException as error:
+                self.poll()
                 raise self._kafka.failure(error.args[0], topic) from error
             else:
                 self.unacknowledged += 1
@@ -43,8 +44,13 @@ class Sender:
     def poll(self, seconds: float = 0) -> None:
         if self._producer is None:
             return
-        with self._kafka.translating():
+        try:
             self._producer.poll(seconds)
+        except KafkaException as error:
+            # A refused record also ends the producer, and the refusal says better why.
+            with suppress(KafkaException):
+                self._producer.poll(0)
+            self._error = self._error or (error.args[0], None)
         if self._error:
             raise self._kafka.failure(*self._error)
         if self.unacknowledged and time.monotonic() - self._heard > _PATIENCE_SECONDS:

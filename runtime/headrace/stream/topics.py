@@ -12,10 +12,17 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from headrace.policy.errors import HeadraceError, NotReady, Unreachable
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
+from headrace.stream.replicas import ClusterDefaults
 
 _WATCH_SECONDS = 2
-_SAFE_REPLICAS = 3
+_CLUSTERS_CHOICE = -1
 _LEAST_RECORD_BYTES = 16_384
+_HIDDEN = (
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.UNSUPPORTED_VERSION,
+)
 _REJECTED = (
     KafkaError.INVALID_CONFIG,
     KafkaError.INVALID_REPLICATION_FACTOR,
@@ -27,26 +34,30 @@ _REJECTED = (
 class Limits(NamedTuple):
     record_bytes: int
     retention_ms: int
-    """Negative for no limit."""
+    retention_bytes: int
+    """Either is negative for no limit."""
 
 
 class Topics:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
-        self._admin = kafka.admin()
+        self._admin = kafka.admin(self)
 
     def create(self, configs: Mapping[str, Mapping[str, str]], replicas: int | None) -> None:
         """Creates those that are missing, and returns once the broker describes them."""
-        brokers = len(self._result(self._admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)).nodes)
-        replicas = replicas or min(brokers, _SAFE_REPLICAS)
+        missing = [name for name in configs if not self.exist([name])]
+        if not missing:
+            return
+        defaults = self._cluster_defaults()
+        replicas = replicas or self._best_replicas(missing[0], defaults)
         safe = {
             "cleanup.policy": "delete",
-            "min.insync.replicas": "2" if replicas >= _SAFE_REPLICAS else "1",
             "unclean.leader.election.enable": "false",
+            **defaults.in_sync_setting(replicas),
         }
-        topics = [NewTopic(name, 1, replicas, config={**safe, **config}) for name, config in configs.items()]
+        topics = [NewTopic(name, 1, replicas, config={**safe, **configs[name]}) for name in missing]
         for name, future in self._admin.create_topics(topics, request_timeout=4 * TIMEOUT_SECONDS).items():
-            self._result(future, name, tolerate=KafkaError.TOPIC_ALREADY_EXISTS)
+            self._result(future, name, tolerate=[KafkaError.TOPIC_ALREADY_EXISTS])
         self.await_creation(list(configs), TIMEOUT_SECONDS)
 
     def await_creation(self, names: Sequence[str], seconds: float) -> bool:
@@ -83,6 +94,7 @@ class Topics:
         return [str(self._result(futures[name], name).topic_id) for name in names]
 
     def limits(self, name: str) -> Limits:
+        """Producers that are made from now on keep their batches within them."""
         config = self._config(name)
         if "compact" in config["cleanup.policy"]:
             message = f"Topic {name} is compacted, which would drop changes; set its cleanup.policy to delete."
@@ -90,7 +102,10 @@ class Topics:
         if int(config["max.message.bytes"]) < _LEAST_RECORD_BYTES:
             message = f"Topic {name} takes only tiny records; raise its max.message.bytes to {_LEAST_RECORD_BYTES}."
             raise NotReady(self._kafka.edge, "TopicUnfit", message)
-        return Limits(int(config["max.message.bytes"]), int(config["retention.ms"]))
+        # A batch must also fit in one segment.
+        record_bytes = min(int(config[it]) for it in ("max.message.bytes", "segment.bytes") if config.get(it))
+        self._kafka.fit_batches_to(record_bytes)
+        return Limits(record_bytes, int(config["retention.ms"]), int(config.get("retention.bytes") or -1))
 
     @contextmanager
     def watch(self, names: Sequence[str]) -> Iterator["Watch"]:
@@ -117,6 +132,37 @@ class Topics:
         finally:
             done.set()
 
+    def _cluster_defaults(self) -> ClusterDefaults:
+        node = self._result(self._admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)).nodes[0]
+        resource = ConfigResource(ResourceType.BROKER, str(node.id))
+        future = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource]
+        # It takes a right on the whole cluster, which a graph's user need not have.
+        entries = self._result(future, tolerate=_HIDDEN) or {}
+        values = {name: entry.value for name, entry in entries.items()}
+        return ClusterDefaults(
+            *(int(values.get(it) or 1) for it in ("default.replication.factor", "min.insync.replicas"))
+        )
+
+    def _best_replicas(self, name: str, defaults: ClusterDefaults) -> int:
+        """By asking the controller, since the cluster's description leaves out the brokers that are down."""
+        if self._could_create(name, _CLUSTERS_CHOICE):
+            for replicas in defaults.replicas_to_try:
+                if self._could_create(name, replicas):
+                    return replicas
+        message = (
+            f"Kafka has too few brokers to give topic {name} its default.replication.factor. Start the others, or set"
+            " queue.topic.replicas."
+        )
+        raise NotReady(self._kafka.edge, "TooFewBrokers", message)
+
+    def _could_create(self, name: str, replicas: int) -> bool:
+        """Whether there are brokers enough. Any other objection is for the real creation to report."""
+        topics = [NewTopic(name, 1, replicas)]
+        error = self._admin.create_topics(topics, validate_only=True, request_timeout=4 * TIMEOUT_SECONDS)[
+            name
+        ].exception()
+        return not (error and error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR)
+
     def _compare(self, names: Sequence[str], ids: Sequence[str]) -> None:
         for name, before, now in zip(names, ids, self.ids(names), strict=True):
             if before != now:
@@ -129,12 +175,12 @@ class Topics:
         )
         return {key: entry.value for key, entry in entries.items()}
 
-    def _result(self, future: Future[Any], topic: str | None = None, tolerate: int | None = None) -> Any:
+    def _result(self, future: Future[Any], topic: str | None = None, tolerate: Sequence[int] = ()) -> Any:
         try:
             return future.result()
         except KafkaException as exception:
             error: KafkaError = exception.args[0]
-            if error.code() == tolerate:
+            if error.code() in tolerate:
                 return None
             if error.code() in _REJECTED:
                 message = f"Kafka rejects the settings of topic {topic}: {error.str()} Correct queue.topic."
