@@ -4,8 +4,9 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from headrace_lab.conda import conda_environment
 from headrace_lab.daemon import Daemon
-from headrace_lab.java import java, maven_libraries
+from headrace_lab.java import OLDEST_JAVA, java, maven_libraries
 from headrace_lab.ports import is_listening, reserve_port
 from headrace_lab.programs import Argument, run
 from headrace_lab.server import Server
@@ -36,6 +37,14 @@ class Broker(Server):
         self.controller_port = reserve_port(self.directory)
         self.properties: dict[str, object] = {}
         self.daemon = Daemon(self.directory)
+
+    def add_plugin(self, source: Path) -> None:
+        """Compile a Java class onto the broker's class path."""
+        compiler = java().with_name("javac")
+        if not compiler.exists():
+            compiler = conda_environment("openjdk", "openjdk 21.*") / "bin" / "javac"
+        options = ["--release", str(OLDEST_JAVA), "-proc:none", "-J-XX:TieredStopAtLevel=1"]
+        run(compiler, *options, "-cp", self._jars / "*", "-d", self.directory / "plugins", source)
 
     def start(self) -> None:
         self.launch()
@@ -75,6 +84,6 @@ class Broker(Server):
             *(f"-Dorg.slf4j.simpleLogger.{name}={value}" for name, value in logging.items()),
             f"-Djava.io.tmpdir={self.directory}",
             "-cp",
-            self._jars / "*",
+            f"{self._jars / '*'}:{self.directory / 'plugins'}",
             main_class,
         ]

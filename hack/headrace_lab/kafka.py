@@ -6,15 +6,17 @@ import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from confluent_kafka import admin
 
 from headrace_lab.broker import QUICK_START, Broker
 from headrace_lab.certificates import Authority
-from headrace_lab.listeners import Listener, listener_properties, tls_properties
+from headrace_lab.listeners import Listener, listener_properties, tls_properties, token_properties
 from headrace_lab.ports import reserve_port
 from headrace_lab.proxy import Proxy
 from headrace_lab.server import Server
+from headrace_lab.tokens import TokenIssuer
 from headrace_lab.waiting import wait_until
 
 # Clients of the plain listener are anonymous, so tests keep full rights there.
@@ -26,7 +28,8 @@ AUTHORIZER = {
 
 class Kafka(Server):
     """There is always a plain listener. Kafka sends clients to the address that it advertises, so a `Proxy` in front
-    of that one would be bypassed: ask for the "proxied" listener, which has `proxies`, one for each broker."""
+    of that one would be bypassed: ask for the "proxied" listener, which has `proxies`, one for each broker.
+    The "oauth-tls" and "iam-tls" listeners take the tokens that `issuer` vouches for."""
 
     def __init__(
         self,
@@ -35,10 +38,13 @@ class Kafka(Server):
         *,
         listeners: Sequence[Listener] = (),
         acls: bool = False,
+        issuer: TokenIssuer | None = None,
         jvm_options: Sequence[str] = QUICK_START,
     ) -> None:
         super().__init__("kafka")
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        if issuer:
+            jvm_options = [*jvm_options, *issuer.jvm_options]
         self.brokers = [Broker(node_id, cluster_id, jvm_options) for node_id in range(1, brokers + 1)]
         self.port = self.brokers[0].port
         self.authority = Authority(self.directory)
@@ -50,8 +56,11 @@ class Kafka(Server):
                 **self._open_listeners(broker, listeners),
                 **tls_properties(broker, self.authority),
                 **(AUTHORIZER if acls else {}),
+                **(token_properties(issuer) if issuer else {}),
                 **(settings or {}),
             }
+            if "iam-tls" in listeners:
+                broker.add_plugin(Path(__file__).with_name("IamValidator.java"))
 
     @property
     def address(self) -> str:

@@ -4,17 +4,21 @@ from typing import Literal
 
 from headrace_lab.broker import Broker
 from headrace_lab.certificates import Authority
+from headrace_lab.tokens import AUDIENCE, TokenIssuer
 
-Listener = Literal["tls", "mtls", "scram", "scram-tls", "proxied"]
+Listener = Literal["tls", "mtls", "scram", "scram-tls", "oauth-tls", "iam-tls", "proxied"]
 
 PROTOCOLS: dict[Listener, str] = {
     "tls": "SSL",
     "mtls": "SSL",
     "scram": "SASL_PLAINTEXT",
     "scram-tls": "SASL_SSL",
+    "oauth-tls": "SASL_SSL",
+    "iam-tls": "SASL_SSL",
     "proxied": "PLAINTEXT",
 }
 MECHANISMS = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+_OAUTH = "org.apache.kafka.common.security.oauthbearer"
 SCRAM_LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
 
@@ -33,8 +37,31 @@ def listener_properties(broker: Broker, bound: dict[Listener, str], advertised: 
         prefix = f"listener.name.{_name(kind).lower()}"
         if kind == "mtls":
             properties[f"{prefix}.ssl.client.auth"] = "required"
-        if PROTOCOLS[kind].startswith("SASL"):
+        if kind.startswith("scram"):
             properties |= {f"{prefix}.{mechanism.lower()}.sasl.jaas.config": SCRAM_LOGIN for mechanism in MECHANISMS}
+    return properties
+
+
+def token_properties(issuer: TokenIssuer) -> dict[str, object]:
+    """Kafka's own validator checks OIDC tokens against the issuer's keys. For IAM, the lab's asks the issuer."""
+    validators: dict[Listener, str] = {
+        "oauth-tls": f"{_OAUTH}.OAuthBearerValidatorCallbackHandler",
+        "iam-tls": "IamValidator",
+    }
+    properties: dict[str, object] = {
+        "sasl.oauthbearer.jwks.endpoint.url": issuer.keys_uri,
+        "sasl.oauthbearer.expected.audience": AUDIENCE,
+        # With any value here, a connection ends with its token unless the client presents a new one.
+        "connections.max.reauth.ms": 3_600_000,
+    }
+    login = f'{_OAUTH}.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"'
+    for kind, validator in validators.items():
+        prefix = f"listener.name.{_name(kind).lower()}"
+        properties |= {
+            f"{prefix}.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{prefix}.oauthbearer.sasl.jaas.config": f"{login};",
+            f"{prefix}.oauthbearer.sasl.server.callback.handler.class": validator,
+        }
     return properties
 
 

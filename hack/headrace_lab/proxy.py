@@ -72,10 +72,14 @@ class Proxy(Server):
     def kill(self) -> None:
         self.stop()
 
+    def edit_reply(self, chunk: bytes) -> bytes:
+        """What the client is sent for a chunk from the server."""
+        return chunk
+
     def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
             while True:
-                link = _Link(listener.accept()[0], lambda: self.delay / 2)
+                link = _Link(listener.accept()[0], lambda: self.delay / 2, self.edit_reply)
                 with self._lock:
                     self._links.add(link)
                     if not self._swallowing_new:
@@ -89,10 +93,13 @@ class Proxy(Server):
 
 
 class _Link:
-    def __init__(self, client: socket.socket, one_way_delay: Callable[[], float]) -> None:
+    def __init__(
+        self, client: socket.socket, one_way_delay: Callable[[], float], edit_reply: Callable[[bytes], bytes]
+    ) -> None:
         self.flowing = threading.Event()
         self._ends = (client, socket.socket())
         self._one_way_delay = one_way_delay
+        self._edit_reply = edit_reply
 
     def relay(self, upstream: tuple[str, int]) -> None:
         client, server = self._ends
@@ -101,7 +108,7 @@ class _Link:
             server.connect(upstream)
             for end in self._ends:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            replies = _background(self._carry, server, client)
+            replies = _background(self._carry, server, client, self._edit_reply)
             self._carry(client, server)
             replies.join()
         self.close(reset=False)
@@ -114,13 +121,13 @@ class _Link:
             end.close()
         self.flowing.set()
 
-    def _carry(self, origin: socket.socket, destination: socket.socket) -> None:
+    def _carry(self, origin: socket.socket, destination: socket.socket, edit: Callable[[bytes], bytes] = bytes) -> None:
         # Reading goes on while earlier chunks wait, so a delay adds latency without capping throughput.
         in_flight: queue.Queue[tuple[float, bytes]] = queue.Queue(CHUNKS_IN_FLIGHT)
         delivery = _background(self._deliver, in_flight, destination)
         with suppress(OSError):
             while chunk := origin.recv(CHUNK_BYTES):
-                in_flight.put((time.monotonic() + self._one_way_delay(), chunk))
+                in_flight.put((time.monotonic() + self._one_way_delay(), edit(chunk)))
         in_flight.put((0, b""))
         delivery.join()
 

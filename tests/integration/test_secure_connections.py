@@ -1,7 +1,19 @@
 """TLS and logins against real servers, with Secrets shaped as CloudNativePG and Strimzi generate them."""
 
+import ssl
+
+import pytest
+
+from headrace.module.database import one
+from headrace.module.queue import connect_queue
+from headrace.module.secrets import Secrets
+from headrace.policy.errors import Unreachable
+from headrace.spec.connections import Queue
+from headrace.spec.handler import Edge
+from headrace.stream.topics import Topics
 from headrace_lab import Kafka, PostgreSQL
 from tests.integration.test_gaps import await_healed
+from tests.integration.test_managed_services import server_at
 from tests.integration.test_source_history import prepare
 
 
@@ -64,3 +76,42 @@ def test_certificates_passwords_and_the_documented_acls_work_and_can_be_rotated(
         graph.start()
         await_healed(graph)
         graph.stop()
+
+
+@pytest.fixture
+def trust(monkeypatch):
+    """Puts an authority where the system keeps its roots. SSL_CERT_FILE would reach the wheels' OpenSSL by itself."""
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+    def trust(authority):
+        paths = ssl.get_default_verify_paths()._replace(cafile=str(authority.certificate))
+        monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+
+    return trust
+
+
+def test_with_no_ca_given_a_database_is_verified_against_the_systems_roots(lab, tmp_path, trust):
+    def is_encrypted(uri, tls):
+        with server_at(uri, tmp_path, tls).connect() as database:
+            return one(database, "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+
+    with PostgreSQL(lab.source.version, tls=True) as server:
+        ways = [(server.uri, {}), (f"{server.uri}?sslrootcert=system", None)]
+        for way in ways:
+            with pytest.raises(Unreachable, match="certificate verify failed"):
+                is_encrypted(*way)
+        trust(server.authority)
+        assert all(is_encrypted(*way) for way in ways)
+
+
+def test_with_no_ca_given_a_broker_is_verified_against_the_systems_roots(tmp_path, trust):
+    def has_topic():
+        queue = Queue.model_validate({"bootstrapServers": kafka.address_of("tls"), "tls": {}})
+        return Topics(connect_queue(queue, Secrets(tmp_path, Edge.CAPTURE_QUEUE), Edge.CAPTURE_QUEUE)).exist(["any"])
+
+    with Kafka(listeners=["tls"]) as kafka:
+        with pytest.raises(Unreachable, match="certificate verify failed"):
+            has_topic()
+        trust(kafka.authority)
+        assert not has_topic()
