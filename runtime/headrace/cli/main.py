@@ -22,6 +22,7 @@ SECTIONS = {
     },
     "Act": {
         "conflicts": "List, show, repair or discard the recorded changes.",
+        "displaced": "List or purge the rows that resyncs replaced or removed.",
         "skip": "Record and skip the change on which a module aborted.",
         "suspend": "Pause the graph, or one target.",
         "resume": "Go on after a suspend or an abort.",
@@ -31,6 +32,7 @@ SECTIONS = {
     "Run": {
         "validate": "Apply the admission checks to manifests, offline.",
         "run": "Run manifests as local processes, with no Kubernetes.",
+        "delete": "End a local graph for good, and drop its slot.",
         "operator": "Run the operator.",
     },
 }
