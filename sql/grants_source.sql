@@ -2,7 +2,13 @@
 --   psql -v role=headrace -v owner=shop_owner -v schema=public -f grants_source.sql
 -- The role can then read the tables and keep its publications. It cannot write to, alter or drop any table.
 
-ALTER ROLE :"role" LOGIN REPLICATION;
+ALTER ROLE :"role" LOGIN;
+SELECT to_regrole('rds_replication') IS NOT NULL AS is_rds \gset
+\if :is_rds
+GRANT rds_replication TO :"role";
+\else
+ALTER ROLE :"role" REPLICATION;
+\endif
 
 -- To copy the tables, those that the owner creates later too. Sequences are read only by `headrace cutover`.
 GRANT USAGE ON SCHEMA :"schema" TO :"role";

@@ -76,3 +76,14 @@ def test_an_aborted_capture_lets_go_of_the_wal_past_its_limit(pipeline):
     graph.await_sync("False", "maxRetainedWal", may_abort=True)
     graph.cli("resume")
     await_healed(graph)
+
+
+def test_a_slot_of_another_kind_that_has_taken_our_slots_name_is_left_alone(pipeline):
+    graph = prepared(pipeline)
+    graph.start()
+    with graph.stopped():
+        graph.until(lambda: our_slots(graph) == [(False,)])
+        graph.source.admin(*(f"SELECT pg_{it}_replication_slot('{graph.name}')" for it in ("drop", "create_physical")))
+    graph.await_error("SlotInUse")
+    graph.source.admin(f"SELECT pg_drop_replication_slot('{graph.name}')")
+    await_healed(graph)

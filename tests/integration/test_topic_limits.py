@@ -9,7 +9,7 @@ from headrace.policy.errors import NotReady
 from headrace.spec.handler import Edge
 from headrace.stream.kafka import Kafka as Client
 from headrace.stream.topics import Topics
-from headrace_lab import Kafka, wait_until
+from headrace_lab import Kafka, PostgreSQL, wait_until
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
 NOISE = "INSERT INTO t SELECT n, md5(random()::text) || md5(random()::text) FROM generate_series({}, {}) n"
@@ -103,3 +103,14 @@ def test_retention_used_counts_the_bytes_that_a_target_lacks(pipeline):
         pipeline.until(lambda: abs(used() - share) < share / 5, explain=lambda: f"{used()} is not near {share}")
     pipeline.await_equal()
     pipeline.until(lambda: used() == 0)
+
+
+def test_a_failure_that_repeats_after_some_progress_uses_up_its_attempts(lab, make_pipeline):
+    # The stream has one sender and each copy needs another, so every session starts well and then fails.
+    with PostgreSQL(lab.source.version, {"max_wal_senders": 1}) as server:
+        graph, retry = make_pipeline(server), {"attempts": 3, "intervalSeconds": 1}
+        graph.both(TABLE)
+        graph.handle("few", edge="source-capture", type="CONNECTION_ERROR", action="RETRY", retry=retry)
+        graph.start(wait=False)
+        graph.await_abort("gave up after 3 attempts")
+        graph.stop()

@@ -13,7 +13,7 @@ from headrace.applier.rules import Rule
 from headrace.applier.search_path import users_path
 from headrace.module.comparison import Comparison, Comparisons
 from headrace.module.compose import Sql, compose
-from headrace.module.database import Database, one
+from headrace.module.database import Database, generic_plans, one
 from headrace.module.types import Type
 from headrace.spec.tables import TableName, quote
 
@@ -108,8 +108,7 @@ class TargetTable:
         return compose("{}" if self.partitioned else "ONLY {}", self.identifier)
 
     def has_rows(self, database: Database) -> bool:
-        # Rolled back, so that the locks on thousands of tables do not add up.
-        with database.transaction(force_rollback=True), users_path(database, self.runs_users_code):
+        with users_path(database, self.runs_users_code):
             return bool(database.execute(compose("SELECT FROM {} LIMIT 1", self.rows)).rowcount)
 
 
@@ -205,7 +204,8 @@ class Definitions:
 
     def get(self, name: TableName) -> TargetTable | None:
         if name not in self._known:
-            self._known[name] = self._read(name)
+            with generic_plans(self._database):
+                self._known[name] = self._read(name)
         return self._known[name][0]
 
     def default_is(self, column: TargetColumn, backfill: str | None) -> bool:

@@ -59,10 +59,7 @@ class Reconciler:
         if not is_whole:
             state.stale = _UNPAIRED
         if kept and self._hidden and not self._may_blank_kept_rows:
-            state.leftovers, state.hidden = (
-                "rows that only the target has may hold what a mapping now hides",
-                self._hidden,
-            )
+            state.leftovers = "rows that only the target has may hold what a mapping now hides"
         if not kept and not self._keeps_by_design:
             state.had_own_rows = False
         elif kept and state.missed_removals and not self._keeps_by_design:
@@ -127,8 +124,8 @@ class Reconciler:
 
     @property
     def _may_blank_kept_rows(self) -> bool:
-        """Whether all of them came from our source."""
-        return not (self._is_shared or self._state.had_own_rows)
+        """Whether all of them came from our source, and none is kept for a person to decide on."""
+        return not (self._is_shared or self._state.had_own_rows or self._state.keeps_leftovers)
 
     def _pair(self) -> bool:
         """With no key, a row whose column changed looks new, and would stand beside its former self."""
@@ -151,7 +148,7 @@ class Reconciler:
         return True
 
     def _settle(self, resolution: str, kept: int, with_generated: bool = True) -> None:
-        is_whole = not kept or self._keeps_by_design
+        is_whole = not kept or (self._keeps_by_design and (self._may_blank_kept_rows or not self._hidden))
         self._conflicts.close_table(self._name, resolution, with_removals=is_whole)
         self._state.prove(is_whole, with_generated)
 

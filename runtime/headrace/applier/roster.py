@@ -163,6 +163,7 @@ class Roster:
         later = ledger.position.has_catalog
         known = ledger.tables.items() if tables else ()
         former = {oid: name for name, it in known if it.joined for oid in (it.facts.oid, *it.facts.partitions)}
+        uncopied = []
         for name, facts in tables.items():
             state = TableState(
                 facts=facts,
@@ -174,11 +175,14 @@ class Roster:
             if facts.oid in former:
                 _inherit(state, former[facts.oid], ledger.tables[former[facts.oid]])
             elif not later and not self._config.target.initial_copy and facts.membership:
-                table = self._kit.definitions.get(state.destination)
                 state.need, state.joined = None, True
-                state.had_own_rows = bool(table and table.has_rows(self._kit.database))
+                uncopied.append((state, self._kit.definitions.get(state.destination)))
             ledger.put(name, state)
             self._note_recipes(name)
+        for state, table in uncopied:
+            # Rolled back, so that the locks on thousands of tables do not add up.
+            with self._kit.database.transaction(force_rollback=True):
+                state.had_own_rows = bool(table and table.has_rows(self._kit.database))
         self._kit.watch.distrust(tables)
 
     def _note_recipes(self, name: str) -> None:

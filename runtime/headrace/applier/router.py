@@ -27,6 +27,8 @@ class Router:
     def __init__(self, ledger: Ledger, definitions: Definitions, mappings: Mappings, watch: TargetWatch) -> None:
         self.used: dict[str, Route] = {}
         """By source table, the routes that the open transaction relies on."""
+        self.runs_users_code = False
+        """Whether any of their tables does."""
         self.sharing = Sharing(ledger)
         self.mappings = mappings
         self._ledger = ledger
@@ -41,12 +43,8 @@ class Router:
         """To be called when a table's state or definition has changed."""
         self._by_message, self._unused = {}, set()
 
-    @property
-    def runs_users_code(self) -> bool:
-        return any(isinstance(it, Plan) and it.table.runs_users_code for it in self.used.values())
-
     def end_transaction(self) -> None:
-        self.used, self.sharing = {}, Sharing(self._ledger)
+        self.used, self.runs_users_code, self.sharing = {}, False, Sharing(self._ledger)
 
     def route(
         self, relation: Relation, arriving: frozenset[str] = frozenset(), facts: TableFacts | None = None
@@ -88,8 +86,12 @@ class Router:
         route = self.route(relation, arriving)
         while self._watch.review(route.destination):
             route = self.route(relation, arriving)
-        self.used[str(relation.table)] = route
+        self._use(route)
         return route
+
+    def _use(self, route: Route) -> None:
+        self.used[str(route.source.table)] = route
+        self.runs_users_code |= isinstance(route, Plan) and route.table.runs_users_code
 
     def are_routes_outdated(self) -> bool:
         """Whether DDL, or another graph's arrival, has made any of the open transaction's plans wrong."""
@@ -119,7 +121,7 @@ class Router:
             elif kind == RELATION:
                 routes[message[1:5]] = route = self._route_of(message)
                 if route:
-                    self.used[self._names[message[1:5]]] = route
+                    self._use(route)
                     chunk.is_plain = chunk.is_plain and not route.failure
             elif kind == TRUNCATE:
                 chunk.add(None if repeat else self._truncation(message, chunk), message)

@@ -16,7 +16,7 @@ from headrace.mapping.errors import MappingMismatch
 from headrace.mapping.tables import Mappings
 from headrace.module.catalog_watch import Dependents, Sighting, sight
 from headrace.module.compose import compose
-from headrace.module.database import Database, one
+from headrace.module.database import Database, generic_plans, one
 from headrace.module.row_samples import empty_tables, first_rows
 from headrace.spec.tables import TableName
 from headrace.stream.messages import Partition
@@ -65,7 +65,9 @@ class TargetWatch:
 
     def review(self, table: TableName) -> bool:
         """Before a table is written. Returns whether it has changed, in which case its definition is forgotten."""
-        return self._follow(table, self._read([table])[table], waits=True)
+        with generic_plans(self._database):
+            signature = self._read([table])[table]
+        return self._follow(table, signature, waits=True)
 
     def check_files(self, written: Iterable[str], truncated: Collection[str]) -> bool:
         """Before a commit: whether the rows went into the files that were last reviewed, or that we made."""

@@ -16,14 +16,14 @@ _SERVER = """
                OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')),
            current_setting('max_replication_slots')::int
                - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> %s AND NOT temporary),
-           current_setting('max_slot_wal_keep_size')
+           current_setting('max_slot_wal_keep_size'), to_regrole('rds_replication') IS NOT NULL
     FROM pg_roles WHERE rolname = current_user
 """
 
 
 def server_findings(database: Database, config: CaptureConfig, first_start: bool) -> Iterator[Finding]:
     row = database.execute(_SERVER, [config.names.slot]).fetchall()[0]
-    role, wal_level, standby, encoding, may_replicate, free_slots, wal_kept = row
+    role, wal_level, standby, encoding, may_replicate, free_slots, wal_kept, is_rds = row
     if wal_level != "logical":
         message = f"The source's wal_level is {wal_level}; it must be logical, which takes a restart."
         yield problem("WalLevelNotLogical", message, "ALTER SYSTEM SET wal_level = logical;")
@@ -33,7 +33,8 @@ def server_findings(database: Database, config: CaptureConfig, first_start: bool
         message = "The source's encoding is SQL_ASCII, so its text cannot be converted; move it to a UTF8 database."
         yield problem("EncodingUnknown", message)
     if not may_replicate:
-        yield problem("PrivilegeMissing", f"Role {role} may not replicate.", f"ALTER ROLE {quote(role)} REPLICATION;")
+        cure = f"GRANT rds_replication TO {quote(role)};" if is_rds else f"ALTER ROLE {quote(role)} REPLICATION;"
+        yield problem("PrivilegeMissing", f"Role {role} may not replicate.", cure)
     if first_start and free_slots < 2:
         message = "The source lacks two free replication slots, for the stream and for copies; this takes a restart."
         yield problem("NoFreeSlot", message, "ALTER SYSTEM SET max_replication_slots = 20;")

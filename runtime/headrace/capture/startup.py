@@ -169,7 +169,7 @@ class Startup:
         if slot and slot.is_usable and not self.stuck_by:
             return slot.confirmed_lsn
         name = self._config.names.slot
-        if slot and self._memory.created_for is None and not (slot.is_usable or slot.is_invalidated):
+        if slot and not (slot.is_usable or slot.is_invalidated):
             raise slots.slot_in_use(name, "another kind of replication")
         self._memory.slot_released = self._memory.owns_slot = True
         self._remember()

@@ -196,6 +196,14 @@ def _place(error: psycopg.Error, database: Database) -> str:
     return " or ".join(tables[:_MOST_TABLES_NAMED]) + more + column if tables else ""
 
 
+@contextmanager
+def generic_plans(database: Database) -> Iterator[None]:
+    """For queries of the catalog about one table after another, which take ten times longer to plan than to run."""
+    database.execute("SET plan_cache_mode = force_generic_plan")
+    yield
+    database.execute("RESET plan_cache_mode")
+
+
 def one(database: Database, query: Any, parameters: Any = None) -> Any:
     """The first value of the first row, or None if there is no row."""
     row = database.execute(query, parameters).fetchone()

@@ -26,6 +26,7 @@ log = structlog.get_logger()
 _RECHECK_SECONDS = 3
 _QUIET_CONTENTIONS = 1
 _LONGEST_LOCK_WAIT_SECONDS = 15
+_RECOVERED_SECONDS = 30
 
 
 class Interrupted(Exception):
@@ -46,6 +47,9 @@ class Supervisor:
         self._attempt = 0
         self._contentions = 0
         self._began = 0.0
+        self._spent: dict[tuple[Edge, str], int] = {}
+        """Attempts by failure, kept until the module has recovered: a session may progress and then fail alike."""
+        self._healthy_since: float | None = None
         self._turn = threading.Lock()
         self._commands = threading.Lock()
         self._wake = threading.Event()
@@ -84,6 +88,7 @@ class Supervisor:
         """`waiting_for` is what holds the work up, though the session is sound."""
         self._attempt = self._contentions = 0
         self.lifted = None
+        self._note_health(not copying and copy is None)
         self.reporter.set_copy_progress(copy)
         if waiting_for:
             self.reporter.set_state(State.RETRYING, waiting_for.report())
@@ -92,6 +97,7 @@ class Supervisor:
 
     def copying(self, is_for_command: bool, copy: CopyProgress) -> None:
         """For a copy that has yet to commit. It may meet the same lock again, so a wait for one stays in view."""
+        self._note_health(False)
         self.reporter.set_copy_progress(copy)
         if self._contentions <= _QUIET_CONTENTIONS or time.monotonic() - self._began > _LONGEST_LOCK_WAIT_SECONDS:
             self._attempt = 0
@@ -114,6 +120,7 @@ class Supervisor:
         if state.abort:
             self.lifted, state.abort = state.abort, None
             self._attempt = 0
+            self._spent.clear()
             self.reporter.set_state(State.PENDING)
 
     @contextmanager
@@ -142,6 +149,13 @@ class Supervisor:
             raise gap
         log.warning(f"{gap.message} A resync will heal it.", reason=gap.reason, handler=handler.name)
 
+    def _note_health(self, is_streaming: bool) -> None:
+        if self._spent:
+            now = time.monotonic()
+            self._healthy_since = (self._healthy_since or now) if is_streaming else None
+            if self._healthy_since and now - self._healthy_since > _RECOVERED_SECONDS:
+                self._spent.clear()
+
     def _show_stop(self) -> bool:
         abort = self.reporter.state.abort
         if abort:
@@ -155,6 +169,7 @@ class Supervisor:
         """Reports the error, and returns the seconds until the next session."""
         self.reporter.set_copy_progress(None)
         self.reporter.is_lag_known = False
+        self._healthy_since = None
         if isinstance(error, NotReady):
             if self.reporter.state.report.error != error.report():
                 log.error(error.message, reason=error.reason)
@@ -171,8 +186,9 @@ class Supervisor:
             attempts, interval = retry_allowance(handler)
             error.handler = handler.name
             self.reporter.fired[handler.name] += 1
+            self._attempt = max(self._attempt, self._spent.get((error.edge, error.reason), 0))
             if self._attempt < attempts:
-                self._attempt += 1
+                self._attempt = self._spent[error.edge, error.reason] = self._attempt + 1
                 log.warning(error.message, reason=error.reason, handler=handler.name, attempt=self._attempt)
                 self.reporter.set_state(State.RETRYING, error.report(), self._attempt)
                 return interval
