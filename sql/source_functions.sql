@@ -4,13 +4,17 @@
 
 CREATE SCHEMA IF NOT EXISTS headrace;
 
+-- So that a publication which an admin drops and creates again is still known for one of Headrace's.
+CREATE TABLE IF NOT EXISTS headrace.publications_made (name text PRIMARY KEY);
+
 CREATE OR REPLACE FUNCTION headrace.require_own(publication text) RETURNS pg_catalog.pg_publication
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own pg_publication;
 BEGIN
     SELECT * INTO own FROM pg_publication
-    WHERE pubname = publication AND obj_description(oid, 'pg_publication') ^@ 'headrace:v1:';
+    WHERE pubname = publication AND coalesce(obj_description(oid, 'pg_publication') ^@ 'headrace:v1:',
+                                             publication IN (SELECT name FROM headrace.publications_made));
     IF NOT FOUND THEN
         RAISE insufficient_privilege USING MESSAGE = format('Publication %I was not made by Headrace', publication);
     END IF;
@@ -50,12 +54,14 @@ BEGIN
         CASE WHEN insert_only THEN 'insert' ELSE 'insert, update, delete, truncate' END,
         CASE WHEN current_setting('server_version_num')::int >= 180000 THEN ', publish_generated_columns = stored' END);
     EXECUTE format('COMMENT ON PUBLICATION %I IS %L', publication, 'headrace:v1:' || claim);
+    INSERT INTO headrace.publications_made VALUES (publication) ON CONFLICT DO NOTHING;
 END $$;
 
 CREATE OR REPLACE FUNCTION headrace.drop_publication(publication text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format('DROP PUBLICATION %I', (headrace.require_own(publication)).pubname);
+    DELETE FROM headrace.publications_made WHERE name = publication;
 END $$;
 
 CREATE OR REPLACE FUNCTION headrace.add_table(publication text, relation regclass) RETURNS void

@@ -45,7 +45,7 @@ _TABLES = f"""
     JOIN pg_class c ON c.oid BETWEEN low::oid AND high::oid JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_inherits h ON h.inhrelid = c.oid AND c.relispartition AND NOT h.inhdetachpending
     WHERE (c.relkind IN ('r', 'p') OR c.relispartition AND c.relkind = 'f')
-      AND c.relpersistence <> 't' AND c.oid >= 16384
+      AND c.relpersistence <> 't' AND c.oid >= 16384 AND (n.nspname, c.relname) <> ('headrace', 'publications_made')
 """
 _COLUMNS = """
     SELECT a.attrelid, a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.attnotnull,
