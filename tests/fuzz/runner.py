@@ -205,7 +205,9 @@ class Runner:
         self._dump = self._graph.folder / "dump.sql"
         self._target_tool("pg_dump", "--clean", "--if-exists", "--no-sync", "--file", self._dump).check_returncode()
         # pg_dump may try to drop a partition's key by itself, which PostgreSQL refuses. The table goes anyway.
-        self._dump.write_text(re.sub(r"(?m)^ALTER TABLE .* DROP CONSTRAINT .*_pkey;$", "", self._dump.read_text()))
+        script = re.sub(r"(?m)^ALTER TABLE .* DROP CONSTRAINT .*_pkey;$", "", self._dump.read_text())
+        # Some checks use bare names.
+        self._dump.write_text(script.replace("set_config('search_path', ''", "set_config('search_path', 'public'"))
 
     def restore(self, step):
         def is_restored():

@@ -51,7 +51,6 @@ def test_partition_changes_that_hide_no_row_cause_no_copy_and_no_alarm(pipeline)
 
 def test_the_rows_of_a_removed_partition_stay_until_a_person_resyncs(pipeline):
     removals = {
-        "truncated": "TRUNCATE truncated_low",
         "detached": "ALTER TABLE detached DETACH PARTITION detached_low",
         "dropped": "DROP TABLE dropped_low",
     }
@@ -71,6 +70,15 @@ def test_the_rows_of_a_removed_partition_stay_until_a_person_resyncs(pipeline):
 
     pipeline.cli("resync", "--yes")
     pipeline.await_equal(*removals)
+    pipeline.await_sync("True")
+
+
+def test_a_rewrite_of_a_partitioned_table_ends_equal_though_deletes_were_passed_over(pipeline):
+    start(pipeline, "p")
+    pipeline.source("INSERT INTO p VALUES (2, 2), (3, 3)")
+    with pipeline.stopped():
+        pipeline.source("ALTER TABLE p ALTER v TYPE int USING v * 100", "DELETE FROM p WHERE id = 2")
+    pipeline.await_equal("p")
     pipeline.await_sync("True")
 
 

@@ -129,7 +129,7 @@ def test_a_partition_is_judged_by_its_writes_once_the_stream_has_reached_the_cat
     state.judge_partitions(CATALOG.read_before - 1)
     assert standing(state) == "in sync"
     state.judge_partitions(CATALOG.read_before)
-    assert (standing(state), state.keeps_leftovers) == (expected, expected == "differs")
+    assert (standing(state), state.keeps_leftovers) == (expected, expected == "differs" and now is None)
 
 
 def test_a_partition_that_was_written_and_is_in_no_later_catalog_has_taken_its_rows():

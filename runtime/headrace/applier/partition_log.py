@@ -92,7 +92,7 @@ class PartitionLog(Model):
         for it in due:
             if it.now is None:
                 self.writes.pop(it.oid, None)
-        return next((RENEWED if it.now else REMOVED for it in guilty), None)
+        return REMOVED if any(it.now is None for it in guilty) else RENEWED if guilty else None
 
     def _suspect(self, oid: int, now: Partition | None, catalog: Catalog) -> None:
         self.suspects.append(Suspect(oid=oid, now=now, read_after=catalog.read_after, read_before=catalog.read_before))

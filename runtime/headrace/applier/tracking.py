@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from headrace.applier.masking import Recipe
-from headrace.applier.partition_log import PartitionLog
+from headrace.applier.partition_log import REMOVED, PartitionLog
 from headrace.applier.signatures import TargetSignature
 from headrace.policy.continuity import Commit
 from headrace.spec.base import Model
@@ -48,7 +48,7 @@ class TableState(Model):
     leftovers: str | None = None
     """Why the target may hold rows that the source no longer has."""
     keeps_leftovers: bool = False
-    """They went with a partition, so only a person may have them removed."""
+    """They went with a partition that was removed, so only a person may have them removed."""
     missed_removals: bool = False
     """While it waited for its resync, a row may have gone or changed its key."""
     unproved: str | None = None
@@ -83,7 +83,7 @@ class TableState(Model):
     def model_post_init(self, _: Any) -> None:
         # Release 0.1.0 kept these reasons in `stale`, and the transaction of the last TRUNCATE by itself.
         if self.stale and "leftovers" not in self.model_fields_set and "verify" not in self.stale:
-            self.leftovers, self.keeps_leftovers = self.stale, self.stale.startswith("a partition")
+            self.leftovers, self.keeps_leftovers = self.stale, self.stale == REMOVED
         if self.truncated_by and not self.partition_log.truncated.xid:
             self.partition_log.truncated = Commit(-1, self.truncated_by, 0)
 
@@ -127,7 +127,8 @@ class TableState(Model):
 
     def judge_partitions(self, lsn: int) -> None:
         if reason := self.partition_log.judge(lsn):
-            self.leftovers, self.keeps_leftovers = reason, True
+            self.leftovers = self.leftovers if self.keeps_leftovers else reason
+            self.keeps_leftovers = self.keeps_leftovers or reason == REMOVED
             self.note_doubt()
 
     def prove(self, with_extra_rows: bool, with_generated: bool = True) -> None:
