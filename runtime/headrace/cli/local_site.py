@@ -20,7 +20,7 @@ from headrace.spec.base import Model
 from headrace.spec.resources import ErrorHandler, ReplicationGraph
 from headrace.spec.status import GraphStatus
 
-_NEED_NO_RUN = ("check", "schema", "describe", "tail", "conflicts-list")
+_NEED_NO_RUN = ("check", "schema", "describe", "tail", "conflicts-list", "displaced-list")
 _START_SECONDS = 30
 
 
