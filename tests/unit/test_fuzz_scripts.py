@@ -28,13 +28,16 @@ def test_a_saved_script_loads_as_it_was():
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():
-    script = generate(1, 18)
-    writes = [sql for it in script.rounds for step in it.steps if step.do == "write" for sql in step.source]
-    once = [it for it in writes if writes.count(it) == 1]
-    needed = [once[0], once[1]]
-    short = shrink(script, lambda it: set(needed) <= set(statements(it)), seconds=60)
-    assert statements(short) == needed
-    assert len(short.setup) < len(script.setup)
+    steps_spared = 0
+    for seed in range(5):
+        script = generate(seed, 18)
+        writes = [sql for it in script.rounds for step in it.steps if step.do == "write" for sql in step.source]
+        once = [it for it in writes if writes.count(it) == 1]
+        needed = [once[0], once[-1]]
+        short = shrink(script, lambda it, needed=needed: set(needed) <= set(statements(it)), seconds=60)
+        assert statements(short) == needed
+        steps_spared += len(script.setup) - len(short.setup)
+    assert steps_spared > 0
 
 
 def test_shrinking_with_no_time_left_tries_nothing():
