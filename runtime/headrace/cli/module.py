@@ -15,13 +15,14 @@ import click
 from headrace.logs import configure_logging
 from headrace.module.commands import Command, serve_commands
 from headrace.module.deletion import Deletion
+from headrace.module.kept_secrets import KeptSecrets
 from headrace.module.metrics import ModuleCollector, serve_metrics
 from headrace.module.pod_api import PodApi
 from headrace.module.reporter import Reporter
 from headrace.module.stores import ConfigMapStore, FileStore, Store
 from headrace.spec.base import fingerprint
 from headrace.spec.commands import COMMAND_PORT, METRICS_PORT
-from headrace.spec.module import ApplierConfig, CaptureConfig, parse_config
+from headrace.spec.module import ApplierConfig, CaptureConfig, parse_config, secret_keys
 
 _PATH = click.Path(path_type=Path)
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -75,9 +76,10 @@ def _run_in_pod(config: CaptureConfig | ApplierConfig, name: str, secrets: Path,
     from headrace.cli.module_cleanup import become_cleanup, clean_up_in_pod
 
     deletion = Deletion(api, config.graph.partition("/")[2])
+    kept = KeptSecrets(secrets, secret_keys(config))
     if cleanup or deletion.is_confirmed():
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        clean_up_in_pod(config, secrets, store, deletion)
+        clean_up_in_pod(config, kept.latest(), store, deletion)
         signal.sigwait(_STOP_SIGNALS)
         return
 
@@ -90,6 +92,7 @@ def _run_in_pod(config: CaptureConfig | ApplierConfig, name: str, secrets: Path,
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {_WAKE_SIGNAL})
     _start(config, name, secrets, store)
+    kept.follow()
     threading.Thread(target=watch, name="deletion", daemon=True).start()
     while signal.sigwait({*_STOP_SIGNALS, _WAKE_SIGNAL}) == _WAKE_SIGNAL:
         if deleted.is_set():

@@ -1,7 +1,7 @@
 """Dropping a deleted graph's slot and publications: in the operator's Job, or in capture's own pod.
 
-A namespace that is being deleted admits no Job and loses its Secrets. Capture's pod is there already, with its Secrets
-mounted, so it tries first.
+A namespace that is being deleted admits no Job and loses its Secrets. Capture's pod is there already and has kept
+its Secrets, so it tries first.
 """
 
 import os

@@ -19,7 +19,7 @@ def command(more: tuple[Path, ...], status: Path | None) -> None:
     """Run manifests, Secrets included, as local processes with no Kubernetes.
 
     Edits of the files take effect as it runs. State is kept in .headrace/ beside the first manifest, and starting again
-    is a resume. Stopping leaves the slot on the source, where it holds WAL until the next run.
+    is a resume. Stopping leaves the slot on the source, where it holds WAL until the next run or `headrace delete`.
     """
     paths = manifest_paths(more)
     if STANDARD_INPUT in paths:
