@@ -2,8 +2,8 @@
 
 import pytest
 
-from headrace.policy.configs import config_hash, module_configs, secret_names
-from headrace.spec.module import parse_config
+from headrace.policy.configs import config_hash, module_configs
+from headrace.spec.module import parse_config, secret_keys
 from headrace.spec.resources import ErrorHandler, ReplicationGraph
 from tests.manifests import Object, graph, handler, target
 
@@ -45,6 +45,6 @@ def test_module_gets_only_its_own_secrets_and_computes_the_same_hash() -> None:
     mappings = [{"table": "t", "columns": [{"name": "c", "formula": "hmac(value)", "hmacKeySecretRef": {"name": "k"}}]}]
     queue = {"tls": {"caSecretRef": {"name": "ca"}}, "topic": {"config": {"b": 1, "a": "2"}}}
     configs = module_configs(ReplicationGraph.model_validate(graph(source={"mappings": mappings}, queue=queue)), [])
-    assert [secret_names(config) for config in configs.values()] == [["ca", "k", "source"], ["ca", "target"]]
+    assert [list(secret_keys(config)) for config in configs.values()] == [["ca", "k", "source"], ["ca", "target"]]
     for config in configs.values():
         assert config_hash(parse_config(config.model_dump_json(exclude_none=True))) == config_hash(config)

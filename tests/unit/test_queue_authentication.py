@@ -3,7 +3,8 @@
 import pytest
 
 from headrace.policy.admission import review
-from headrace.policy.configs import module_configs, secret_names
+from headrace.policy.configs import module_configs
+from headrace.spec.module import secret_keys
 from headrace.spec.resources import ReplicationGraph
 from tests.manifests import graph
 from tests.queue_logins import MSK, OAUTH, REFUSED, SCRAM, with_login
@@ -22,7 +23,7 @@ def test_each_module_mounts_the_secrets_of_the_login(login, secrets):
     verdict = review(with_login(login), None, [])
     assert not verdict.problems and not verdict.warnings
     for config in module_configs(ReplicationGraph.model_validate(with_login(login)), []).values():
-        assert set(secret_names(config)) - {"source", "target"} == secrets
+        assert set(secret_keys(config)) - {"source", "target"} == secrets
 
 
 @pytest.mark.parametrize(

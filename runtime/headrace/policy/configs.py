@@ -5,8 +5,7 @@ from typing import Any
 
 from headrace.policy.admission import handler_problems
 from headrace.policy.duplicates import Refusal, settle_duplicates
-from headrace.spec.base import fingerprint, walk
-from headrace.spec.connections import SecretRef
+from headrace.spec.base import fingerprint
 from headrace.spec.handler import APPLIER_EDGES, CAPTURE_EDGES
 from headrace.spec.module import ApplierConfig, CaptureConfig, Handler, ModuleConfig
 from headrace.spec.names import resolve_names
@@ -69,11 +68,6 @@ def accepted_handlers(graph: ReplicationGraph, handlers: Sequence[ErrorHandler])
     own = sorted(handlers_of(graph, handlers), key=lambda handler: handler.metadata.name)
     refused = refusals(own)
     return [Handler(name=h.metadata.name, spec=h.spec) for h in own if h.metadata.name not in refused]
-
-
-def secret_names(config: ModuleConfig) -> list[str]:
-    """The Secrets that the module reads, sorted."""
-    return sorted({model.name for _, model in walk(config) if isinstance(model, SecretRef)})
 
 
 def config_hash(config: ModuleConfig) -> str:
