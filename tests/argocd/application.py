@@ -20,6 +20,7 @@ class Application:
     def __init__(self, argocd: ArgoCD, namespace: str, repository: Path, content: Path, **source: object) -> None:
         self.argocd, self.name, self._repository = argocd, namespace, repository
         self.folder = Path(shutil.copytree(content, repository / "app"))
+        self._last_operation: Object = {}
         self._git("init", "--initial-branch=main")
         self._commit()
         body = yaml.safe_load((EXAMPLE / "application.yaml").read_text())
@@ -78,14 +79,18 @@ class Application:
             sync, phase = status.get("sync", {}), status.get("operationState", {}).get("phase")
             return (sync.get("status"), sync.get("revision"), phase) == ("Synced", revision, "Succeeded")
 
-        return self.wait_for(is_synced)
+        status = self.wait_for(is_synced)
+        # Argo CD may apply a new resource twice before its own watch has seen it. Only what follows that is drift.
+        self._last_operation = status["operationState"]
+        return status
 
     def assert_no_drift(self, syncs: int = 1) -> None:
         """Self-heal would hide drift by mending it, so the syncs are counted too."""
         status = self.refresh()
         assert status["sync"]["status"] == "Synced", status["resources"]
         assert len(status["history"]) == syncs
-        assert not status["operationState"]["operation"]["sync"].get("resources"), "self-heal has run"
+        operation = status["operationState"]
+        assert operation["startedAt"] == self._last_operation["startedAt"], f"self-heal has run: {operation}"
 
     def _commit(self) -> None:
         self._git("add", "app")
