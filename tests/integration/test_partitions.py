@@ -23,6 +23,7 @@ def test_the_rows_of_an_attached_partition_arrive_however_it_was_filled(pipeline
         "in_savepoint": [f"BEGIN; {make}; SAVEPOINT s; {fill}; RELEASE s; {attach}; COMMIT"],
         "at_once": [f"{make}; {fill}; {attach}"],
         "earlier": [make, fill, attach],
+        "then_touched": [f"{make}; {fill}; {attach}; COMMIT; BEGIN; UPDATE {{0}} SET v = 2; ROLLBACK"],
     }
     start(pipeline, *ways)
     pipeline.source(*(step.format(table) for table, steps in ways.items() for step in steps))

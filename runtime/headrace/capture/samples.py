@@ -58,7 +58,7 @@ def _brought_rows(database: Database, root: SourceTable, leaf: SourceTable, next
     attached = [it for it in leaf.attachments if not it.from_the_start]
     rows = database.execute(_OLDEST.format(first_rows(database, root.rows, leaf.oid))).fetchall() if attached else []
     return any(
-        written_by < widen(it.xid, next_xid) or it.created_at_command < command < it.command
+        written_by < widen(it.xid, next_xid) or command is None or it.created_at_command < command < it.command
         for it in attached
         for written_by, command, _ in rows
     )

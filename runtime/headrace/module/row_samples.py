@@ -22,8 +22,9 @@ _ACCESS = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = %s::oid
 """
 _FIRST_ROWS = sql.SQL("""
-    SELECT next - ((next - xmin::text::int8) & 4294967295) AS written_by, cmin::text::int8 AS command, ctid AS place
-    FROM (SELECT xmin, cmin, ctid FROM {} LIMIT 1000) first_rows,
+    SELECT next - ((next - xmin::text::int8) & 4294967295) AS written_by,
+           CASE WHEN xmax::text = '0' THEN cmin::text::int8 END AS command, ctid AS place
+    FROM (SELECT xmin, xmax, cmin, ctid FROM {} LIMIT 1000) first_rows,
          (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8) now(next)
 """)
 
@@ -34,7 +35,10 @@ def empty_tables(database: Database, oids: Collection[int]) -> list[int]:
 
 
 def first_rows(database: Database, root: sql.Composable, oid: int) -> sql.Composed:
-    """A query over one file of the table `root`. Transaction ids in it are widened to 64 bits."""
+    """A query over one file of the table `root`. Transaction ids in it are widened to 64 bits.
+
+    `command` is NULL once another transaction has touched the row, since even one that rolls back overwrites it.
+    """
     found = database.execute(_ACCESS, [oid]).fetchone()
     if found and found[2]:
         return _FIRST_ROWS.format(sql.SQL("ONLY {}").format(sql.Identifier(*found[:2])))
