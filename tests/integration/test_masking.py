@@ -120,3 +120,11 @@ def test_a_misspelt_mask_lets_no_new_column_out_and_unmasks_none(pipeline):
     pipeline.apply()
     pipeline.await_abort("emial")
     assert "private" not in pipeline.cli("tail", "--from-beginning", "--no-follow")
+
+
+def test_an_appliers_mapping_does_not_wait_for_a_column_that_was_dropped(pipeline):
+    pipeline.both("CREATE TABLE t (id int PRIMARY KEY, email text)")
+    pipeline.spec["targets"][0]["mappings"] = [{"table": "t", "columns": [MASK]}]
+    pipeline.start()
+    pipeline.source("ALTER TABLE t DROP email", "INSERT INTO t VALUES (1)")
+    assert pipeline.await_abort("email")["type"] == "DML_ERROR"

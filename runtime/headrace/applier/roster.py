@@ -188,6 +188,8 @@ class Roster:
     def _note_recipes(self, name: str) -> None:
         """A table that waits for a resync keeps those of the values that it still holds."""
         state, mappings = self._ledger.tables[name], self._kit.router.mappings
+        if mappings.fingerprint(state.facts.destination) and state.facts.by_name.keys() - state.seen_columns:
+            self._ledger.edit(name).seen_columns = sorted({*state.seen_columns, *state.facts.by_name})
         is_current = state.mapping == mappings.fingerprint(state.facts.destination)
         if state.joined and (state.recipes is None or (is_current and not state.need)):
             recipes = recipes_of(state.facts, self._bind(state) if is_current else None)

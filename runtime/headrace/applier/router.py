@@ -74,11 +74,14 @@ class Router:
         )
 
     def _bind(self, name: str, relation: Relation) -> BoundMapping:
-        """A mapping may wait for a column, as long as nothing passes in clear that was not doing so already."""
+        """A mapping may wait for a new column, as long as nothing passes in clear that was not doing so already."""
         state, columns = self._ledger.tables.get(name), [it.name for it in relation.columns]
         recipes = state.recipes.values() if state and state.recipes else ()
         known = {column for it in recipes if not it.is_computed_here for column in it.sent_as}
-        is_safe = self.mappings.clear_columns(relation.table, columns) <= known
+        is_awaited = self.mappings.absent_columns(relation.table, columns).isdisjoint(
+            state.seen_columns if state else ()
+        )
+        is_safe = is_awaited and self.mappings.clear_columns(relation.table, columns) <= known
         return self.mappings.bind_present(relation) if is_safe else self.mappings.bind(relation)
 
     def route_to_write(self, relation: Relation, arriving: frozenset[str] = frozenset()) -> Route:

@@ -71,6 +71,8 @@ class TableState(Model):
 
     recipes: dict[str, Recipe] | None = None
     """How the values that the target's columns hold were made."""
+    seen_columns: list[str] = Field(default_factory=list)
+    """Every column that the table has had while it was mapped. A mapping does not wait for one that has gone."""
     hidden: dict[str, list[str]] = Field(default_factory=dict)
     """The target's columns that may still hold what a mapping now hides, with the names that it was streamed under."""
 
