@@ -207,3 +207,16 @@ def test_foreign_records_stop_the_applier_and_one_resume_steps_over_them(graph):
     resume(graph)
     await_healed(graph)
     assert graph.target.admin("TABLE grdl.displaced_rows") == []
+
+
+def test_an_abort_right_after_an_idle_frame_is_no_gap(graph):
+    graph.target("ALTER TABLE t ADD CONSTRAINT small CHECK (id < 1000)")
+    graph.start()
+    with graph.one_batch():
+        graph.await_captured()
+        graph.source("INSERT INTO t VALUES (1000)")
+    graph.await_error("ConstraintViolation")
+    graph.target("ALTER TABLE t DROP CONSTRAINT small")
+    graph.cli("resume")
+    await_healed(graph)
+    assert "StreamGap" not in graph.log()

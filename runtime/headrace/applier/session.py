@@ -102,7 +102,7 @@ class Session:
     def _take_transactions(self, frame: Frame) -> None:
         feed, chunk, frames, size = self._feed, Chunk(), [], 0
         while True:
-            frames.append((len(chunk.starts), frame.header.offset))
+            frames.append((len(chunk.starts), frame))
             self._kit.router.scan(frame.messages, chunk, feed.replay)
             size += frame.size
             following = feed.unit_at_hand() if size < BATCH_BYTES and not feed.replay else None
@@ -121,7 +121,7 @@ class Session:
                 self._stop_in_batch(work, chunk, stop, frames)
             feed.passed(frame)
 
-    def _stop_in_batch(self, work: Work, chunk: Chunk, stop: Stop, frames: list[tuple[int, int]]) -> NoReturn:
+    def _stop_in_batch(self, work: Work, chunk: Chunk, stop: Stop, frames: list[tuple[int, Frame]]) -> NoReturn:
         """Every earlier transaction is committed, and nothing of the failing one."""
         position, earlier = self._kit.ledger.position, chunk.before(stop.transaction)
         work.court, work.lessons.needs_care = self._transactions.court(), True
@@ -129,7 +129,11 @@ class Session:
             work.apply(earlier)
         except Stop:
             raise Again from None
-        position.offset = max(offset for first, offset in frames if first <= stop.transaction)
+        *passed, failing = (frame for first, frame in frames if first <= stop.transaction)
+        # One with no transaction moves the position too, and the failing frame follows on from there.
+        for frame in passed:
+            self._feed.passed(frame)
+        position.offset = failing.header.offset
         if earlier.begins and (previous := pgoutput.decode_begin(earlier.begins[-1])).lsn >= (position.lsn or 0):
             position.lsn, position.last_commit = stop.case.commit.lsn, previous
         self._transactions.commit(work)
