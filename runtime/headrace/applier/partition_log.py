@@ -84,6 +84,10 @@ class PartitionLog(Model):
     def note_copy(self, partitions: dict[int, Partition]) -> None:
         self.writes = {oid: self.writes.get(oid, []) for oid, it in partitions.items() if it.is_empty}
 
+    def is_due(self, lsn: int) -> bool:
+        """Whether the stream has come far enough to judge a suspect."""
+        return any(it.read_before <= lsn for it in self.suspects)
+
     def judge(self, lsn: int) -> str | None:
         """What may have taken rows away, of all that happened before `lsn`."""
         due = [it for it in self.suspects if it.read_before <= lsn]

@@ -115,7 +115,7 @@ class Roster:
         kit.obstacles = {}
         lsn = ledger.position.lsn or 0
         for name, state in ledger.unsettled().items():
-            if any(it.read_before <= lsn for it in state.partition_log.suspects):
+            if state.partition_log.is_due(lsn):
                 ledger.edit(name).judge_partitions(lsn)
             if state.new_columns and not state.need and state.columns_added_at <= lsn:
                 self._compare_new_columns(name, state)
@@ -124,8 +124,7 @@ class Roster:
     def is_judgement_due(self) -> bool:
         lsn = self._ledger.position.lsn or 0
         return any(
-            (0 < it.columns_added_at <= lsn and not it.need)
-            or any(suspect.read_before <= lsn for suspect in it.partition_log.suspects)
+            (0 < it.columns_added_at <= lsn and not it.need) or it.partition_log.is_due(lsn)
             for it in self._ledger.unsettled().values()
         )
 
@@ -188,9 +187,10 @@ class Roster:
     def _note_recipes(self, name: str) -> None:
         """A table that waits for a resync keeps those of the values that it still holds."""
         state, mappings = self._ledger.tables[name], self._kit.router.mappings
-        if mappings.fingerprint(state.facts.destination) and state.facts.by_name.keys() - state.seen_columns:
+        mapping = mappings.fingerprint(state.facts.destination)
+        if mapping and state.facts.by_name.keys() - state.seen_columns:
             self._ledger.edit(name).seen_columns = sorted({*state.seen_columns, *state.facts.by_name})
-        is_current = state.mapping == mappings.fingerprint(state.facts.destination)
+        is_current = state.mapping == mapping
         if state.joined and (state.recipes is None or (is_current and not state.need)):
             recipes = recipes_of(state.facts, self._bind(state) if is_current else None)
             # While a mapping waits for a column, a new one may be the very column, under another name.
