@@ -79,10 +79,11 @@ class Story:
         else:
             self.after = self._wait_equal()
         self.rows_after = self.target_rows()
-        self.logs = {
-            module: [it for it in self.graph.log(module) if datetime.fromisoformat(it["timestamp"]) > self._began]
-            for module in MODULES
-        }
+        self.logs, self.earlier_logs = {it: [] for it in MODULES}, {it: [] for it in MODULES}
+        for module in MODULES:
+            for line in self.graph.log(module):
+                is_new = datetime.fromisoformat(line["timestamp"]) > self._began
+                (self.logs if is_new else self.earlier_logs)[module].append(line)
 
     def resume(self):
         if self.aborted:

@@ -94,8 +94,9 @@ def assert_retried(story, expected):
     for it in story.during["edges"]:
         if it["name"] in expected:
             module = "applier/copy" if "/" in it["name"] else "capture"
-            logged = {line["attempt"] for line in story.logs[module] if "attempt" in line}
-            assert logged >= set(range(1, it["attempt"] + 1))
+            assert it["attempt"] in attempts(story.logs[module])
+            # The count goes on from an earlier outage that the module had not yet streamed 30 seconds past.
+            assert attempts(story.earlier_logs[module] + story.logs[module]) >= set(range(1, it["attempt"] + 1))
             assert said(story, "Retrying", f"{it['name']} is Retrying")
 
 
@@ -106,6 +107,10 @@ def assert_aborted(story, expected):
     for module in story.aborted:
         assert unhealthy(story.after)[module] == "Aborted"
         assert said(story, "Aborted", f"{module} is Aborted")
+
+
+def attempts(lines):
+    return {line["attempt"] for line in lines if "attempt" in line}
 
 
 def said(story, reason, text):
