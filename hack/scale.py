@@ -13,18 +13,18 @@ from itertools import islice
 import click
 import psutil
 
-from headrace.policy.configs import config_hash
+from headrace.spec.base import fingerprint
 from headrace.spec.handler import Edge
 from headrace.spec.module import parse_config
 from headrace.spec.report import ErrorReport, ModuleState, Report, State
 from headrace_lab.kubectl import Kubectl
 from headrace_lab.nodeless import Installation
 from headrace_operator.api import Api, connect
-from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, HANDLER, Body, Kind
+from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, HANDLER, ApiKind, Body
 from headrace_operator.naming import state_name, workload_name
 from headrace_operator.options import Access
 from headrace_operator.pod_template import CONFIG_KEY
-from headrace_operator.publisher import PACE_SECONDS
+from headrace_operator.status_writer import PACE_SECONDS
 
 HANDLERS_PER_GRAPH = 10
 CLIENTS = 2
@@ -32,7 +32,7 @@ STATE_CHANGES = 20
 DEADLINE_SECONDS = 300
 
 
-def manifests(namespace: str, name: str) -> Iterator[tuple[Kind, Body]]:
+def manifests(namespace: str, name: str) -> Iterator[tuple[ApiKind, Body]]:
     spec = {
         "source": {"connection": {"uriSecretRef": {"name": "source"}}, "tables": [{"name": "public.*"}]},
         "queue": {"bootstrapServers": "kafka:9092"},
@@ -87,7 +87,7 @@ async def time_abort(api: Api, namespace: str, name: str) -> float:
     config, holder = [await api.get(CONFIG_MAP, namespace, each) for each in (mounted, state_name(name, "capture"))]
     assert config and holder
     error = ErrorReport(edge=Edge.SOURCE_CAPTURE, reason="Measured", message="An abort, to be timed")
-    report = Report(config_hash=config_hash(parse_config(config["data"][CONFIG_KEY])), state=State.ABORTED, error=error)
+    report = Report(config_hash=fingerprint(parse_config(config["data"][CONFIG_KEY])), state=State.ABORTED, error=error)
 
     async def shown() -> bool:
         graph = await api.get(GRAPH, namespace, name)

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from headrace.spec.base import Spec
 from headrace.spec.graph import GraphSpec
 from headrace.spec.handler import HandlerSpec
+from headrace.spec.patterns import GRAPH_NAME
 from headrace.spec.resources import GROUP, VERSION, ErrorHandler, ReplicationGraph
-from headrace.spec.rules import VALIDATIONS, Immutable, Rule
-from headrace.spec.shapes import GRAPH_NAME
+from headrace.spec.rules import VALIDATIONS, FieldsRule, Immutable
 from headrace.spec.status import GraphStatus, HandlerStatus
-from headrace_operator.kinds import GRAPH, HANDLER, Body, Kind
+from headrace_operator.kinds import GRAPH, HANDLER, ApiKind, Body
 
 _DROPPED = ("title", "default", "description", "$defs")
 
@@ -52,7 +52,7 @@ def handler_crd() -> Body:
     return _crd(HANDLER, "eh", schema, columns, selectableFields=[{"jsonPath": ".spec.graph"}])
 
 
-def _crd(kind: Kind, short_name: str, schema: Body, columns: list[Body], **more: Any) -> Body:
+def _crd(kind: ApiKind, short_name: str, schema: Body, columns: list[Body], **more: Any) -> Body:
     names = {"kind": kind.name, "listKind": f"{kind.name}List", "plural": kind.plural, "singular": kind.name.lower()}
     version = {
         "name": VERSION,
@@ -137,7 +137,7 @@ def _described(field: Body) -> str:
 
 def _rules(title: str) -> list[Body]:
     model = next((model for model in Spec.family() if model.__name__ == title), None)
-    rules: tuple[Rule | Immutable, ...] = (*model.rules, *model.immutable) if model else ()
+    rules: tuple[FieldsRule | Immutable, ...] = (*model.rules, *model.immutable) if model else ()
     return [{"rule": rule.cel, "message": rule.message, "fieldPath": f".{rule.field}"} for rule in rules]
 
 

@@ -6,20 +6,19 @@ The API server is told to trust a new certificate before any replica can serve i
 import base64
 from datetime import UTC, datetime, timedelta
 
-import structlog
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from headrace.logs import log
 from headrace_operator.api import Api, ApiError
 from headrace_operator.kinds import SECRET, WEBHOOKS, Body
 from headrace_operator.options import WebhookIdentity
 
 VALIDITY = timedelta(days=365)
 _CLOCK_SKEW = timedelta(hours=1)
-log = structlog.get_logger()
 
 
 def issue(host: str, start: datetime, end: datetime) -> tuple[bytes, bytes]:

@@ -3,33 +3,31 @@
 from collections.abc import Iterable
 from http import HTTPStatus
 
-import structlog
-
-from headrace.policy.duplicates import Refusal
+from headrace.logs import log
+from headrace.policy.admission.duplicates import Refusal
 from headrace.spec.resources import GRAPH_LABEL
 from headrace_operator import naming
 from headrace_operator.api import Api, ApiError
-from headrace_operator.kinds import DEPLOYMENT, OWNED, Body, Key, Kind
-from headrace_operator.store import Store
-from headrace_operator.summaries import Child, child, signature
+from headrace_operator.cache import Cache
+from headrace_operator.kinds import DEPLOYMENT, OWNED, ApiKind, Body, Key
+from headrace_operator.summaries import ChildSummary, child, signature
 from headrace_operator.workloads import APPLIED
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
-log = structlog.get_logger()
 
 
 class Children:
-    def __init__(self, api: Api, store: Store) -> None:
+    def __init__(self, api: Api, cache: Cache) -> None:
         self._api = api
-        self._store = store
-        self._states: dict[Key, dict[str, Child]] = {}
+        self._cache = cache
+        self._states: dict[Key, dict[str, ChildSummary]] = {}
 
     def forget(self, key: Key) -> None:
         self._states.pop(key, None)
 
-    async def converge(self, key: Key, uid: str, wanted: Iterable[tuple[Kind, Body]]) -> Refusal | None:
+    async def converge(self, key: Key, uid: str, wanted: Iterable[tuple[ApiKind, Body]]) -> Refusal | None:
         """Safe to repeat. Nothing is removed unless all that is wanted is in place."""
-        unwanted = {(kind, name): found for kind in OWNED for name, found in self._store.children(key, kind).items()}
+        unwanted = {(kind, name): found for kind in OWNED for name, found in self._cache.children(key, kind).items()}
         states = self._states.setdefault(key, {})
         for kind, body in wanted:
             name = body["metadata"]["name"]
@@ -58,25 +56,25 @@ class Children:
         return None
 
     async def stop_modules(self, key: Key) -> None:
-        for name, deployment in self._store.children(key, DEPLOYMENT).items():
+        for name, deployment in self._cache.children(key, DEPLOYMENT).items():
             await self.remove(key, DEPLOYMENT, name, deployment)
 
-    async def remove(self, key: Key, kind: Kind, name: str, found: Child) -> None:
+    async def remove(self, key: Key, kind: ApiKind, name: str, found: ChildSummary) -> None:
         if not found.terminating:
             await self._api.delete(kind, key.namespace, name, found.uid)
 
-    async def _ensure(self, key: Key, uid: str, kind: Kind, body: Body, exists: bool) -> Refusal | None:
+    async def _ensure(self, key: Key, uid: str, kind: ApiKind, body: Body, exists: bool) -> Refusal | None:
         name = body["metadata"]["name"]
         if not exists:
             try:
-                self._store.put(kind, await self._api.create(kind, body), ours=True)
+                self._cache.put(kind, await self._api.create(kind, body), ours=True)
                 return None
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
         live = await self._api.get(kind, key.namespace, name)
         if live is None:
-            self._store.put(kind, await self._api.create(kind, body), ours=True)
+            self._cache.put(kind, await self._api.create(kind, body), ours=True)
             return None
         found = child(kind, live)
         if found.owner_uid != uid and live["metadata"].get("labels", {}).get(GRAPH_LABEL) != key.name:
@@ -89,11 +87,11 @@ class Children:
         else:
             written = await self._api.replace(kind, _restored(kind, live, body))
             log.info("updated", graph=str(key), kind=kind.name, name=name)
-        self._store.put(kind, written, ours=True)
+        self._cache.put(kind, written, ours=True)
         return None
 
 
-def _as_built(known: Child, uid: str, kind: Kind, body: Body) -> bool:
+def _as_built(known: ChildSummary, uid: str, kind: ApiKind, body: Body) -> bool:
     module = naming.module_of(body["metadata"]["labels"])
     return (known.owner_uid, known.module, known.signature) == (uid, module, signature(kind, body))
 
@@ -102,7 +100,7 @@ def _fixed_parts(body: Body) -> tuple[object, object]:
     return body.get("roleRef"), body.get("spec", {}).get("selector")
 
 
-def _restored(kind: Kind, live: Body, body: Body) -> Body:
+def _restored(kind: ApiKind, live: Body, body: Body) -> Body:
     """Keeps what others may add: labels, annotations, a ServiceAccount's pull secrets, and the module's state."""
     metadata = live["metadata"] | {
         "labels": live["metadata"].get("labels", {}) | body["metadata"]["labels"],

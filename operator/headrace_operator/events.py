@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import structlog
-
-from headrace.policy.conditions import UNPROVED
+from headrace.logs import log
+from headrace.policy.status.conditions import UNPROVED
 from headrace.spec.report import State
 from headrace.spec.resources import Metadata
 from headrace.spec.status import EdgeStatus, GraphStatus, HandlerStatus, NodeStatus, Status
 from headrace_operator.api import Api, ApiError
-from headrace_operator.kinds import EVENT, Body, Kind
+from headrace_operator.kinds import EVENT, ApiKind, Body
 
 _MAX_MESSAGE = 1024
-log = structlog.get_logger()
 
 
 class Event(NamedTuple):
@@ -43,7 +41,7 @@ def handler_events(before: HandlerStatus, after: HandlerStatus) -> Iterator[Even
         yield Event(accepted.reason, accepted.message, accepted.status == "False")
 
 
-async def announce(api: Api, kind: Kind, about: Metadata, event: Event) -> None:
+async def announce(api: Api, kind: ApiKind, about: Metadata, event: Event) -> None:
     """Logs the event and posts it. An Event that cannot be posted holds nothing up."""
     say = log.warning if event.warning else log.info
     say(event.message, reason=event.reason, kind=kind.name, name=f"{about.namespace}/{about.name}")

@@ -10,7 +10,7 @@ FINALIZER = f"{GROUP}/cleanup"
 MANAGED_LABEL, MANAGED_VALUE = "app.kubernetes.io/managed-by", "headrace"
 
 
-class Kind(NamedTuple):
+class ApiKind(NamedTuple):
     api_version: str
     name: str
     plural: str
@@ -34,19 +34,21 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-GRAPH = Kind(API_VERSION, "ReplicationGraph", "replicationgraphs")
-HANDLER = Kind(API_VERSION, "ErrorHandler", "errorhandlers")
-CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
-EVENT = Kind("v1", "Event", "events")
-POD = Kind("v1", "Pod", "pods")
-SECRET = Kind("v1", "Secret", "secrets")
-SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
-DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
-JOB = Kind("batch/v1", "Job", "jobs")
-LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
-ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles")
-ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
-WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
+GRAPH = ApiKind(API_VERSION, "ReplicationGraph", "replicationgraphs")
+HANDLER = ApiKind(API_VERSION, "ErrorHandler", "errorhandlers")
+CONFIG_MAP = ApiKind("v1", "ConfigMap", "configmaps")
+EVENT = ApiKind("v1", "Event", "events")
+POD = ApiKind("v1", "Pod", "pods")
+SECRET = ApiKind("v1", "Secret", "secrets")
+SERVICE_ACCOUNT = ApiKind("v1", "ServiceAccount", "serviceaccounts")
+DEPLOYMENT = ApiKind("apps/v1", "Deployment", "deployments")
+JOB = ApiKind("batch/v1", "Job", "jobs")
+LEASE = ApiKind("coordination.k8s.io/v1", "Lease", "leases")
+ROLE = ApiKind("rbac.authorization.k8s.io/v1", "Role", "roles")
+ROLE_BINDING = ApiKind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+WEBHOOKS = ApiKind(
+    "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
+)
 
 OWNED = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CONFIG_MAP, DEPLOYMENT)
 # Each with its label selector, so that the API server sends nothing that is not ours.

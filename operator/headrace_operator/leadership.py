@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
-import structlog
-
-from headrace_operator.api import Api, ApiError, OperatorError, connect
+from headrace.logs import log
+from headrace_operator.api import Api, ApiError, connect
+from headrace_operator.cluster import OperatorError
 from headrace_operator.kinds import LEASE, Body
 from headrace_operator.options import Access, Election
 
@@ -21,7 +21,6 @@ _TAKEOVER_SECONDS = 30
 _WRITE_SECONDS = 20
 _RENEW_SECONDS = 5
 _RELEASE_SECONDS = 3
-log = structlog.get_logger()
 
 
 class Leadership:
@@ -101,7 +100,7 @@ async def leading(access: Access, election: Election | None) -> AsyncIterator[Le
     if election is None:
         yield None
         return
-    async with connect(access, counted=False) as api:
+    async with connect(access) as api:
         leadership = Leadership(api, election)
         try:
             await leadership.acquire()

@@ -1,7 +1,7 @@
 """The names and labels of a graph's objects."""
 
 from headrace.spec.base import fingerprint
-from headrace.spec.resources import GRAPH_LABEL, MODULE_LABEL, TARGET_LABEL
+from headrace.spec.resources import MODULE_LABEL, TARGET_LABEL, module_selector
 from headrace_operator.kinds import MANAGED_LABEL, MANAGED_VALUE
 
 # Leaves room for the suffixes of a ReplicaSet and a pod within a host name's 63 characters.
@@ -20,13 +20,8 @@ def state_name(graph: str, module: str) -> str:
     return f"{workload_name(graph, module)}.state"
 
 
-def selector(graph: str, module: str) -> dict[str, str]:
-    role, _, target = module.partition("/")
-    return {GRAPH_LABEL: graph, MODULE_LABEL: role} | ({TARGET_LABEL: target} if target else {})
-
-
 def labels(graph: str, module: str) -> dict[str, str]:
-    return selector(graph, module) | {"app.kubernetes.io/name": "headrace-module", MANAGED_LABEL: MANAGED_VALUE}
+    return module_selector(graph, module) | {"app.kubernetes.io/name": "headrace-module", MANAGED_LABEL: MANAGED_VALUE}
 
 
 def module_of(labels: dict[str, str]) -> str:

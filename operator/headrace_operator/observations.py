@@ -1,19 +1,19 @@
 """What the cluster shows of a graph's modules."""
 
 from headrace.policy.configs import CAPTURE
-from headrace.policy.states import Observation
+from headrace.policy.status.topology import Observation
 from headrace.spec.module import CLEANED_UP_KEY
 from headrace_operator import naming
+from headrace_operator.cache import Cache
 from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, POD, Key
-from headrace_operator.store import Store
-from headrace_operator.summaries import Child, Graph
+from headrace_operator.summaries import ChildSummary, GraphSummary
 
 
-def observe(store: Store, key: Key, graph: Graph) -> dict[str, Observation]:
-    pods = {name: pod for name, pod in store.children(key, POD).items() if not pod.terminating}
-    deployments = store.children(key, DEPLOYMENT).values()
+def observe(cache: Cache, key: Key, graph: GraphSummary) -> dict[str, Observation]:
+    pods = {name: pod for name, pod in cache.children(key, POD).items() if not pod.terminating}
+    deployments = cache.children(key, DEPLOYMENT).values()
     observations = {}
-    for module, holder in _state_holders(store, key, graph).items():
+    for module, holder in _state_holders(cache, key, graph).items():
         report = holder.state.report if holder.state else None
         writer = pods.get(report.instance) if report else None
         troubled = [part for part in (*deployments, *pods.values(), holder) if part.module == module and part.problem]
@@ -26,23 +26,23 @@ def observe(store: Store, key: Key, graph: Graph) -> dict[str, Observation]:
     return observations
 
 
-def owns_slot(store: Store, key: Key, graph: Graph) -> bool:
+def owns_slot(cache: Cache, key: Key, graph: GraphSummary) -> bool:
     """Foreground deletion removes capture's state first, so status stands in for it."""
-    holder = _state_holders(store, key, graph).get(CAPTURE)
+    holder = _state_holders(cache, key, graph).get(CAPTURE)
     if holder and holder.state:
-        return holder.state.capture.owns_slot and not has_cleaned_up(store, key, graph)
+        return holder.state.capture.owns_slot and not has_cleaned_up(cache, key, graph)
     return graph.status.owns_slot
 
 
-def has_cleaned_up(store: Store, key: Key, graph: Graph) -> bool:
+def has_cleaned_up(cache: Cache, key: Key, graph: GraphSummary) -> bool:
     """Whether capture itself has dropped the slot and the publications, on learning of the deletion."""
-    holder = _state_holders(store, key, graph).get(CAPTURE)
+    holder = _state_holders(cache, key, graph).get(CAPTURE)
     return bool(holder and holder.data and CLEANED_UP_KEY in holder.data)
 
 
-def _state_holders(store: Store, key: Key, graph: Graph) -> dict[str, Child]:
+def _state_holders(cache: Cache, key: Key, graph: GraphSummary) -> dict[str, ChildSummary]:
     return {
         holder.module: holder
-        for name, holder in store.children(key, CONFIG_MAP).items()
+        for name, holder in cache.children(key, CONFIG_MAP).items()
         if holder.owner_uid in (None, graph.metadata.uid) and name == naming.state_name(key.name, holder.module)
     }

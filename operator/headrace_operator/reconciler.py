@@ -1,24 +1,25 @@
-"""One pass over a graph and its handlers. It reads only the store, and writes only what differs."""
+"""One pass over a graph and its handlers. It reads only the cache, and writes only what differs."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from headrace.policy.admission import review
-from headrace.policy.claims import claims, taken
-from headrace.policy.conditions import Verdict, not_ready, stamp
-from headrace.policy.duplicates import Refusal
-from headrace.policy.states import Observation, graph_status, handler_statuses, has_started, held_by_duplicate
+from headrace.policy.admission.claims import claims, taken
+from headrace.policy.admission.duplicates import Refusal
+from headrace.policy.admission.review import review
+from headrace.policy.status.conditions import Verdict, not_ready, stamp
+from headrace.policy.status.states import graph_status, handler_statuses, has_started, held_by_duplicate
+from headrace.policy.status.topology import Observation
 from headrace.spec.resources import ErrorHandler, ReplicationGraph
 from headrace.spec.status import GraphStatus
 from headrace_operator.api import Api, ApiError
+from headrace_operator.cache import Cache
 from headrace_operator.children import Children
 from headrace_operator.deletion import Deletion
 from headrace_operator.kinds import FINALIZER, GRAPH, Key
 from headrace_operator.observations import observe, owns_slot
 from headrace_operator.options import WorkloadOptions
-from headrace_operator.publisher import Publisher
-from headrace_operator.store import Store
-from headrace_operator.summaries import Graph
+from headrace_operator.status_writer import StatusWriter
+from headrace_operator.summaries import GraphSummary
 from headrace_operator.workloads import build_workloads
 
 # No event tells of a quota that was raised, or of a foreign object that was removed.
@@ -26,17 +27,17 @@ _REFUSED_RETRY_SECONDS = 15.0
 
 
 class Reconciler:
-    def __init__(self, api: Api, store: Store, options: WorkloadOptions) -> None:
+    def __init__(self, api: Api, cache: Cache, options: WorkloadOptions) -> None:
         self._api = api
-        self._store = store
+        self._cache = cache
         self._options = options
-        self._children = Children(api, store)
-        self._publisher = Publisher(api, store)
-        self._deletion = Deletion(api, store, self._children, options)
+        self._children = Children(api, cache)
+        self._status_writer = StatusWriter(api, cache)
+        self._deletion = Deletion(api, cache, self._children, options)
         self._reviewed: dict[Key, tuple[tuple[str, int], Refusal | None]] = {}
 
     async def __call__(self, key: Key) -> float | None:
-        graph = self._store.graph(key)
+        graph = self._cache.graph(key)
         if graph is None:
             self._reviewed.pop(key, None)
             self._children.forget(key)
@@ -46,8 +47,8 @@ class Reconciler:
         if FINALIZER not in graph.finalizers:
             finalizers = [*graph.finalizers, FINALIZER]
             held = await self._api.set_finalizers(GRAPH, key.namespace, key.name, graph.version, finalizers)
-            self._store.put(GRAPH, held, ours=True)
-        handlers = [handler.resource for handler in self._store.handlers(key)]
+            self._cache.put(GRAPH, held, ours=True)
+        handlers = [handler.resource for handler in self._cache.handlers(key)]
         try:
             hold = self._invalid(key, graph) or await self._run(key, graph, handlers)
         except ApiError:
@@ -57,7 +58,7 @@ class Reconciler:
         refused = hold is not None and hold.reason in ("WorkloadRefused", "NameTaken")
         return _soonest(wait, _REFUSED_RETRY_SECONDS if refused else None)
 
-    def _invalid(self, key: Key, graph: Graph) -> Refusal | None:
+    def _invalid(self, key: Key, graph: GraphSummary) -> Refusal | None:
         """The webhook may have been off. Formulas are costly to check, so each generation is reviewed once."""
         edition = graph.metadata.uid, graph.metadata.generation
         if key not in self._reviewed or self._reviewed[key][0] != edition:
@@ -66,10 +67,10 @@ class Reconciler:
             self._reviewed[key] = edition, refusal
         return self._reviewed[key][1]
 
-    async def _run(self, key: Key, graph: Graph, handlers: list[ErrorHandler]) -> Refusal | None:
+    async def _run(self, key: Key, graph: GraphSummary, handlers: list[ErrorHandler]) -> Refusal | None:
         if graph.resource is None:
             return None
-        started = has_started(observe(self._store, key, graph), graph.status)
+        started = has_started(observe(self._cache, key, graph), graph.status)
         if not started and (hold := held_by_duplicate(graph.resource, handlers) or self._rival(graph.resource)):
             await self._children.stop_modules(key)
             return hold
@@ -78,31 +79,31 @@ class Reconciler:
 
     def _rival(self, graph: ReplicationGraph) -> Refusal | None:
         for claim in claims(graph):
-            for other in self._store.claimants(claim):
+            for other in self._cache.claimants(claim):
                 senior = other.status.started or other.metadata.seniority < graph.metadata.seniority
                 if other.resource and other.metadata.uid != graph.metadata.uid and senior:
                     return taken(claim, other.resource)
         return None
 
-    async def _finalize(self, key: Key, graph: Graph) -> float | None:
-        owned = owns_slot(self._store, key, graph)
+    async def _finalize(self, key: Key, graph: GraphSummary) -> float | None:
+        owned = owns_slot(self._cache, key, graph)
         wait = await self._deletion.advance(key, graph, owned)
         if wait is not None:
             message = "Stopping the modules, and dropping the slot and publications that this graph created"
             status = _without_modules(graph, not_ready("Reconciling", "Deleting", message))
-            await self._publisher.graph(graph, status.model_copy(update={"owns_slot": owned}))
+            await self._status_writer.graph(graph, status.model_copy(update={"owns_slot": owned}))
         return wait
 
     async def _publish(
-        self, key: Key, graph: Graph, handlers: list[ErrorHandler], hold: Refusal | None
+        self, key: Key, graph: GraphSummary, handlers: list[ErrorHandler], hold: Refusal | None
     ) -> float | None:
-        observations = observe(self._store, key, graph)
+        observations = observe(self._cache, key, graph)
         if graph.resource:
             status = graph_status(graph.resource, handlers, observations, graph.status, datetime.now(UTC), hold)
         else:
             status = _without_modules(graph, not_ready("Stalled", *hold) if hold else [])
-        status.owns_slot = owns_slot(self._store, key, graph)
-        wait = await self._publisher.graph(graph, status)
+        status.owns_slot = owns_slot(self._cache, key, graph)
+        wait = await self._status_writer.graph(graph, status)
         return _soonest(wait, await self._publish_handlers(key, graph.resource, observations))
 
     async def _publish_handlers(
@@ -110,16 +111,18 @@ class Reconciler:
     ) -> float | None:
         handlers = {
             handler.resource.metadata.name: handler
-            for handler in self._store.handlers(key)
+            for handler in self._cache.handlers(key)
             if not handler.resource.metadata.deletion_timestamp
         }
         resources = [handler.resource for handler in handlers.values()]
         previous = {name: handler.status for name, handler in handlers.items()}
         statuses = handler_statuses(graph, resources, observations, previous, datetime.now(UTC))
-        return _soonest(*[await self._publisher.handler(handlers[name], status) for name, status in statuses.items()])
+        return _soonest(
+            *[await self._status_writer.handler(handlers[name], status) for name, status in statuses.items()]
+        )
 
 
-def _without_modules(graph: Graph, verdicts: list[Verdict]) -> GraphStatus:
+def _without_modules(graph: GraphSummary, verdicts: list[Verdict]) -> GraphStatus:
     before, generation = graph.status, graph.metadata.generation
     return GraphStatus(
         observed_generation=generation,

@@ -13,7 +13,7 @@ from headrace.spec.report import ModuleState
 from headrace.spec.resources import GRAPH_LABEL, ErrorHandler, Metadata, ReplicationGraph
 from headrace.spec.status import GraphStatus, HandlerStatus, Status
 from headrace_operator import naming
-from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, HANDLER, JOB, POD, Body, Key, Kind
+from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, HANDLER, JOB, POD, ApiKind, Body, Key
 from headrace_operator.workloads import APPLIED
 
 S = TypeVar("S", bound=Status)
@@ -22,7 +22,7 @@ _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Inval
 
 
 @dataclass(frozen=True, slots=True)
-class Graph:
+class GraphSummary:
     metadata: Metadata
     finalizers: list[str]
     status: GraphStatus
@@ -33,13 +33,13 @@ class Graph:
 
 
 @dataclass(frozen=True, slots=True)
-class Handler:
+class HandlerSummary:
     resource: ErrorHandler
     status: HandlerStatus
 
 
 @dataclass(frozen=True, slots=True)
-class Child:
+class ChildSummary:
     """An object that runs a module."""
 
     uid: str
@@ -57,10 +57,10 @@ class Child:
     created: datetime | None = None
 
 
-Summary = Graph | Handler | Child
+Summary = GraphSummary | HandlerSummary | ChildSummary
 
 
-def summarize(kind: Kind, body: Body) -> tuple[Key, Summary] | None:
+def summarize(kind: ApiKind, body: Body) -> tuple[Key, Summary] | None:
     """The summary and the graph that it belongs to, or None for an object that the operator cannot use."""
     metadata = body["metadata"]
     if kind is GRAPH:
@@ -70,15 +70,15 @@ def summarize(kind: Kind, body: Body) -> tuple[Key, Summary] | None:
             handler = ErrorHandler.model_validate(body | {"metadata": metadata | {"annotations": {}}})
         except ValidationError:
             return None
-        return Key(metadata["namespace"], handler.spec.graph), Handler(handler, _status(HandlerStatus, body))
+        return Key(metadata["namespace"], handler.spec.graph), HandlerSummary(handler, _status(HandlerStatus, body))
     graph = metadata.get("labels", {}).get(GRAPH_LABEL)
     return (Key(metadata["namespace"], graph), child(kind, body)) if graph else None
 
 
-def child(kind: Kind, body: Body) -> Child:
+def child(kind: ApiKind, body: Body) -> ChildSummary:
     metadata = body["metadata"]
     details = {POD: _pod, JOB: _job, DEPLOYMENT: _deployment, CONFIG_MAP: _config_map}.get(kind)
-    return Child(
+    return ChildSummary(
         uid=metadata["uid"],
         module=naming.module_of(metadata.get("labels", {})),
         owner_uid=next((ref["uid"] for ref in metadata.get("ownerReferences", ()) if ref.get("controller")), None),
@@ -88,7 +88,7 @@ def child(kind: Kind, body: Body) -> Child:
     )
 
 
-def signature(kind: Kind, body: Body) -> str:
+def signature(kind: ApiKind, body: Body) -> str:
     """The same for an object as built and as stored, until someone edits a part that the operator owns."""
     metadata = body["metadata"]
     if kind is DEPLOYMENT:
@@ -99,7 +99,7 @@ def signature(kind: Kind, body: Body) -> str:
     return fingerprint(json.dumps(owned, sort_keys=True)) if owned else ""
 
 
-def _graph(body: Body) -> Graph:
+def _graph(body: Body) -> GraphSummary:
     raw = body["metadata"]
     ours = {name: value for name, value in raw.get("annotations", {}).items() if name.startswith("headrace.dev/")}
     metadata = Metadata.model_validate(raw | {"annotations": ours})
@@ -108,7 +108,9 @@ def _graph(body: Body) -> Graph:
     except ValidationError:
         resource = None
     status = _status(GraphStatus, body)
-    return Graph(metadata, raw.get("finalizers", []), status, body.get("spec", {}), resource, raw["resourceVersion"])
+    return GraphSummary(
+        metadata, raw.get("finalizers", []), status, body.get("spec", {}), resource, raw["resourceVersion"]
+    )
 
 
 def _status(model: type[S], body: Body) -> S:

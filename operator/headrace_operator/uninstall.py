@@ -2,13 +2,11 @@
 
 from http import HTTPStatus
 
-import structlog
-
-from headrace_operator.api import Api, ApiError, OperatorError, connect
+from headrace.logs import log
+from headrace_operator.api import Api, ApiError, connect
+from headrace_operator.cluster import OperatorError
 from headrace_operator.kinds import FINALIZER, GRAPH, Body
 from headrace_operator.options import Access
-
-log = structlog.get_logger()
 
 
 async def release_graphs(access: Access) -> None:

@@ -2,19 +2,19 @@
 
 import asyncio
 import time
-from typing import Any
+from functools import partial
 
-import kopf
 from pydantic import ValidationError
 
-from headrace.policy.admission import Review, review
-from headrace.policy.duplicates import clash
+from headrace.policy.admission.duplicates import clash
+from headrace.policy.admission.review import Review, review
 from headrace.spec.resources import ErrorHandler
-from headrace_operator.api import Api, ApiError, connect
+from headrace_operator.api import Api, connect
+from headrace_operator.handlers import run_admission
 from headrace_operator.kinds import GRAPH, HANDLER, Body
 from headrace_operator.metrics import ADMISSIONS, serving_metrics
 from headrace_operator.options import Access, WebhookIdentity
-from headrace_operator.process import await_resources, kopf_settings, repeat, run_kopf
+from headrace_operator.process import await_resources, repeat
 from headrace_operator.webhook_server import WebhookServer
 
 _RELOAD_SECONDS = 5
@@ -23,36 +23,23 @@ _RELOAD_SECONDS = 5
 async def run_webhook(
     access: Access, identity: WebhookIdentity, address: str, port: int, metrics_port: int | None
 ) -> None:
-    registry, settings = kopf.OperatorRegistry(), kopf_settings()
     async with connect(access) as api:
-        server = settings.admission.server = WebhookServer(api, identity, address, port)
-
-        async def validate(*, body: kopf.Body, warnings: list[str], **request: Any) -> None:
-            # kopf calls this for every operation that the configuration sends.
-            if request["operation"] not in ("CREATE", "UPDATE"):
-                return
-            began = time.monotonic()
-            verdict = await _review(api, dict(body), dict(request["old"]) if request["old"] else None)
-            ADMISSIONS.labels("denied" if verdict.problems else "allowed").observe(time.monotonic() - began)
-            warnings.extend(verdict.warnings)
-            if verdict.problems:
-                raise kopf.AdmissionError("; ".join(verdict.problems), code=422)
-
-        for kind in (GRAPH, HANDLER):
-            kopf.on.validate(kind.api_version, kind.plural, id=kind.plural, registry=registry)(validate)
+        server = WebhookServer(api, identity, address, port)
         async with serving_metrics(address, metrics_port, lambda: server.ready):
             await await_resources(api, access)
-            await run_kopf(api, access, registry, settings, repeat(server.load_certificate, _RELOAD_SECONDS, 0.5))
+            reloading = repeat(server.load_certificate, _RELOAD_SECONDS, 0.5)
+            await run_admission(api.cluster, access, server, partial(_review, api), reloading)
 
 
 async def _review(api: Api, body: Body, old: Body | None) -> Review:
+    began = time.monotonic()
     if body["kind"] == GRAPH.name:
         # Thousands of formulas take a while, during which other reviews must go on.
-        return await asyncio.to_thread(review, body, old, ())
-    try:
-        return review(body, old, await _rivals(api, body))
-    except ApiError as error:
-        raise kopf.AdmissionError(f"cannot check for duplicates ({error}); try again", code=503) from error
+        verdict = await asyncio.to_thread(review, body, old, ())
+    else:
+        verdict = review(body, old, await _rivals(api, body))
+    ADMISSIONS.labels("denied" if verdict.problems else "allowed").observe(time.monotonic() - began)
+    return verdict
 
 
 async def _rivals(api: Api, body: Body) -> list[ErrorHandler]:

@@ -10,10 +10,10 @@ import tempfile
 from collections.abc import AsyncIterator
 
 import kopf
-import structlog
 from aiohttp import web
 from cryptography import x509
 
+from headrace.logs import log
 from headrace_operator.api import Api, ApiError
 from headrace_operator.certificates import secret_data
 from headrace_operator.kinds import GRAPH, HANDLER, SECRET
@@ -21,7 +21,6 @@ from headrace_operator.metrics import CERTIFICATE_EXPIRY
 from headrace_operator.options import WebhookIdentity
 
 _MAX_REVIEW_BYTES = 8 * 2**20
-log = structlog.get_logger()
 
 
 class WebhookServer:

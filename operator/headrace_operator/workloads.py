@@ -3,13 +3,23 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from headrace.policy.configs import CAPTURE, config_hash, module_configs
+from headrace.policy.configs import CAPTURE, module_configs
 from headrace.spec.base import fingerprint
 from headrace.spec.module import ModuleConfig
 from headrace.spec.pods import Pods
-from headrace.spec.resources import GROUP, ErrorHandler, ReplicationGraph
+from headrace.spec.resources import GROUP, ErrorHandler, ReplicationGraph, module_selector
 from headrace_operator import naming
-from headrace_operator.kinds import CONFIG_MAP, DEPLOYMENT, GRAPH, JOB, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Body, Kind
+from headrace_operator.kinds import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    GRAPH,
+    JOB,
+    ROLE,
+    ROLE_BINDING,
+    SERVICE_ACCOUNT,
+    ApiKind,
+    Body,
+)
 from headrace_operator.options import WorkloadOptions
 from headrace_operator.pod_template import CONFIG_KEY, merge_pods, pod_template, serving
 
@@ -20,7 +30,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 def build_workloads(
     graph: ReplicationGraph, handlers: Sequence[ErrorHandler], options: WorkloadOptions
-) -> Iterator[tuple[Kind, Body]]:
+) -> Iterator[tuple[ApiKind, Body]]:
     """Each Deployment comes after the objects that its pod needs."""
     own_pods = {CAPTURE: graph.spec.source.pods} | {f"applier/{t.name}": t.pods for t in graph.spec.targets}
     for module, config in module_configs(graph, handlers).items():
@@ -51,9 +61,9 @@ def cleanup_name(graph: ReplicationGraph) -> str:
 
 def _module(
     graph: ReplicationGraph, module: str, config: ModuleConfig, pods: Pods, options: WorkloadOptions
-) -> Iterator[tuple[Kind, Body]]:
+) -> Iterator[tuple[ApiKind, Body]]:
     name, state = naming.workload_name(graph.metadata.name, module), naming.state_name(graph.metadata.name, module)
-    config_map = f"{name}.{config_hash(config)}"
+    config_map = f"{name}.{fingerprint(config)}"
     metadata = _metadata(graph, module, name, _owner(GRAPH, graph.metadata.name, graph.metadata.uid))
     rules = [_rule("", "configmaps", state, "get", "patch")]
     if module == CAPTURE:
@@ -78,7 +88,7 @@ def _module(
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
         # An earlier ReplicaSet could not start, since its configuration is gone.
         "revisionHistoryLimit": 0,
-        "selector": {"matchLabels": naming.selector(graph.metadata.name, module)},
+        "selector": {"matchLabels": module_selector(graph.metadata.name, module)},
         "template": template,
     }
     annotations = {APPLIED: f"{fingerprint(json.dumps(spec, sort_keys=True))}/1"}
@@ -102,6 +112,6 @@ def _metadata(graph: ReplicationGraph, module: str, name: str, owner: Body | Non
     }
 
 
-def _owner(kind: Kind, name: str, uid: str) -> Body:
+def _owner(kind: ApiKind, name: str, uid: str) -> Body:
     reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid}
     return reference | {"controller": True, "blockOwnerDeletion": kind is GRAPH}

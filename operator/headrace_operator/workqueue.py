@@ -7,8 +7,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-import structlog
-
+from headrace.logs import log
 from headrace_operator.api import ApiError
 from headrace_operator.kinds import Key
 from headrace_operator.metrics import QUEUE_DEPTH, RECONCILES
@@ -17,7 +16,6 @@ from headrace_operator.metrics import QUEUE_DEPTH, RECONCILES
 Job = Callable[[Key], Awaitable[float | None]]
 
 _FIRST_BACKOFF_SECONDS, _LAST_BACKOFF_SECONDS = 0.1, 20.0
-log = structlog.get_logger()
 
 
 class WorkQueue:

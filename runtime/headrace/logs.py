@@ -4,6 +4,8 @@ import logging
 
 import structlog
 
+log = structlog.get_logger()
+
 
 def configure_logging(**context: str) -> None:
     def add_context(_logger: object, _method: str, event: structlog.typing.EventDict) -> structlog.typing.EventDict:

@@ -11,7 +11,7 @@ from headrace_lab import LabError, wait_until
 from headrace_lab.argocd import ArgoCD
 from headrace_lab.places import CHECKOUT
 from headrace_lab.programs import run
-from tests.manifests import Object
+from tests.support.manifests import Object
 
 EXAMPLE = CHECKOUT / "examples" / "argocd"
 

@@ -7,7 +7,7 @@ import pytest
 from headrace_lab.argocd import ArgoCD
 from headrace_lab.nodeless import Installation
 from tests.argocd.application import EXAMPLE
-from tests.namespace import Namespace
+from tests.support.namespace import Namespace
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.nodeless import CHART, Component
 from tests.argocd.application import EXAMPLE, Application
 from tests.control.modules import VIOLATION, report
-from tests.namespace import Namespace
+from tests.support.namespace import Namespace
 
 APPLIER = "applier/reporting"
 

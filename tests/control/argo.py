@@ -6,7 +6,7 @@ import yaml
 from lupa import lua51
 
 from headrace_lab.places import CHECKOUT
-from tests.manifests import Object
+from tests.support.manifests import Object
 
 _SCRIPTS = yaml.safe_load((CHECKOUT / "examples/argocd/argocd-cm.yaml").read_text())["data"]
 _ACTIONS = yaml.safe_load(_SCRIPTS["resource.customizations.actions.headrace.dev_ReplicationGraph"])

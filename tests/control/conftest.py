@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from headrace.module.pod_api import PodApi
+from headrace.module.pod.api import PodApi
 from headrace_lab import wait_until
 from headrace_lab.nodeless import Installation
-from tests.manifests import Object, handler
-from tests.namespace import Namespace
+from tests.support.manifests import Object, handler
+from tests.support.namespace import Namespace
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.report import CaptureMemory, ErrorReport, ModuleState, Report, State
 from headrace_lab import wait_until
 from headrace_operator.naming import state_name, workload_name
-from tests.manifests import Object
-from tests.namespace import Namespace
+from tests.support.manifests import Object
+from tests.support.namespace import Namespace
 
 VIOLATION = ErrorReport(
     edge=Edge.APPLIER_TARGET, reason="ConstraintViolated", message="a key repeats", type=ErrorType.CONSTRAINT

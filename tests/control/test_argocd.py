@@ -7,8 +7,8 @@ from headrace.spec.handler import ErrorType
 from headrace.spec.report import Figures, State
 from tests.control import argo
 from tests.control.modules import VIOLATION, report, start
-from tests.manifests import graph, handler
-from tests.namespace import Namespace
+from tests.support.manifests import graph, handler
+from tests.support.namespace import Namespace
 
 
 @pytest.mark.parametrize(

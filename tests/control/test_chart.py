@@ -13,8 +13,8 @@ from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.kubectl import Kubectl
 from headrace_lab.nodeless import CHART
 from headrace_lab.programs import run
-from tests.manifests import Object
-from tests.namespace import Namespace
+from tests.support.manifests import Object
+from tests.support.namespace import Namespace
 
 MONITORING = [f"monitoring.{part}.enabled=true" for part in ("podMonitor", "alerts", "dashboard")]
 EVERYTHING = [*MONITORING, "networkPolicy.enabled=true", "watchNamespaces={a,b}", "image.pullSecrets={pull}"]

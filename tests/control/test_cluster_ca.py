@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from headrace.module.pod_api import PodApi
+from headrace.module.pod.api import PodApi
 from headrace_lab import Authority
 from headrace_operator.api import ApiError, connect
 from headrace_operator.kinds import GRAPH
 from headrace_operator.options import Access
 from tests.control.modules import start
-from tests.manifests import Object, graph
-from tests.namespace import Namespace
+from tests.support.manifests import Object, graph
+from tests.support.namespace import Namespace
 
 REFUSAL = "CERTIFICATE_VERIFY_FAILED"
 

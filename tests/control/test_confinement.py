@@ -3,8 +3,8 @@
 from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.kubectl import Kubectl
 from headrace_lab.nodeless import CHART, Component, Installation
-from tests.manifests import graph
-from tests.namespace import Namespace
+from tests.support.manifests import graph
+from tests.support.namespace import Namespace
 
 
 def test_confined_operator_serves_only_its_namespaces(kube: Namespace, product: Installation) -> None:

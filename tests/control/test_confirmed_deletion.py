@@ -3,21 +3,21 @@
 import threading
 from collections.abc import Callable
 
-from headrace.module.deletion import Deletion
-from headrace.module.pod_api import PodApi
+from headrace.module.pod.api import PodApi
+from headrace.module.pod.deletion import DeletionWatch
 from headrace.module.stores import ConfigMapStore
 from headrace_lab import wait_until
 from headrace_lab.nodeless import Installation
 from tests.control.modules import start
-from tests.manifests import graph
-from tests.namespace import Namespace
+from tests.support.manifests import graph
+from tests.support.namespace import Namespace
 
 
 def test_only_a_deletion_is_taken_for_one(
     kube: Namespace, product: Installation, capture_api: Callable[[], PodApi]
 ) -> None:
     start(kube, graph(), owns_slot=True)
-    deletion = Deletion(capture_api(), "shop")
+    deletion = DeletionWatch(capture_api(), "shop")
     assert not deletion.is_confirmed()
     product.operator.stop()
     try:
@@ -38,7 +38,7 @@ def test_namespaces_deletion_is_seen_with_no_signal(kube: Namespace, capture_api
     changes = api.watch(f"/api/v1/watch/namespaces/{kube.namespace}")
     assert next(changes)["status"]["phase"] == "Active"
     changes.close()
-    waiting = threading.Thread(target=Deletion(api, "shop").wait, daemon=True)
+    waiting = threading.Thread(target=DeletionWatch(api, "shop").wait, daemon=True)
     waiting.start()
     kube("label", "namespace", kube.namespace, "edited=yes")
     assert waiting.is_alive()

@@ -2,8 +2,8 @@
 
 from headrace_lab import wait_until
 from tests.control.modules import start
-from tests.manifests import Object, graph
-from tests.namespace import Namespace
+from tests.support.manifests import Object, graph
+from tests.support.namespace import Namespace
 
 
 def cleanup_job(kube: Namespace) -> Object:

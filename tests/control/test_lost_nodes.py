@@ -5,8 +5,8 @@ from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.kubectl import Kubectl
 from headrace_lab.nodeless import Component, Installation
 from tests.control.modules import config_map_of, current_pod
-from tests.manifests import Object, graph
-from tests.namespace import Namespace
+from tests.support.manifests import Object, graph
+from tests.support.namespace import Namespace
 
 SYSTEM = Kubectl(NAMESPACE)
 OPERATOR = "app.kubernetes.io/component=operator,app.kubernetes.io/instance=headrace"

@@ -1,7 +1,7 @@
 """The API server judges a Kafka login as `headrace validate` does."""
 
-from tests.namespace import Namespace
-from tests.queue_logins import MSK, OAUTH, REFUSED, SCRAM, with_login
+from tests.support.namespace import Namespace
+from tests.support.queue_logins import MSK, OAUTH, REFUSED, SCRAM, with_login
 
 
 def test_the_schema_takes_each_kind_of_login_and_refuses_a_mixed_one(product):

@@ -3,8 +3,8 @@
 from headrace_lab import wait_until
 from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.kubectl import Kubectl
-from tests.manifests import graph, handler, secret
-from tests.namespace import Namespace
+from tests.support.manifests import graph, handler, secret
+from tests.support.namespace import Namespace
 
 PORT_FORWARD = ("create", "pods", "--subresource=portforward")
 

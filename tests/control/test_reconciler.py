@@ -6,8 +6,8 @@ import pytest
 
 from headrace_lab import wait_until
 from tests.control.modules import config_map_of, deployment, start
-from tests.manifests import Object, conditions, graph, handler, target
-from tests.namespace import Namespace
+from tests.support.manifests import Object, conditions, graph, handler, target
+from tests.support.namespace import Namespace
 
 OWNED = "deployments,configmaps,serviceaccounts,roles,rolebindings"
 

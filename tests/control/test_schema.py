@@ -5,13 +5,13 @@ from itertools import product as combinations
 
 import pytest
 
-from headrace.policy.admission import review
+from headrace.policy.admission.review import review
 from headrace.spec.handler import Action, Edge, ErrorType
 from headrace_lab.nodeless import Installation
 from headrace_lab.places import CHECKOUT
-from tests.manifests import Object, graph, handler, target
-from tests.namespace import Namespace
-from tests.refusals import REFUSALS, RENAMES
+from tests.support.manifests import Object, graph, handler, target
+from tests.support.namespace import Namespace
+from tests.support.refusals import REFUSALS, RENAMES
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ import time
 from headrace.spec.report import Figures, State
 from headrace_lab import wait_until
 from headrace_lab.nodeless import Installation
-from headrace_operator.publisher import PACE_SECONDS
+from headrace_operator.status_writer import PACE_SECONDS
 from tests.control.modules import VIOLATION, current_pod, deployment, report, set_ready, start
-from tests.manifests import conditions, graph, handler, states, unhealthy
-from tests.namespace import Namespace
+from tests.support.manifests import conditions, graph, handler, states, unhealthy
+from tests.support.namespace import Namespace
 
 
 def test_ready_rests_on_a_current_report_from_a_ready_pod(kube: Namespace) -> None:

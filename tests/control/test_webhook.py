@@ -10,8 +10,8 @@ from headrace_lab import wait_until
 from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.nodeless import Installation
 from headrace_operator.certificates import issue, secret_data
-from tests.manifests import graph, handler, target
-from tests.namespace import Namespace
+from tests.support.manifests import graph, handler, target
+from tests.support.namespace import Namespace
 
 
 def test_formula_is_checked_at_admission(kube: Namespace) -> None:

@@ -10,8 +10,8 @@ import pytest
 
 from headrace_lab import Lab, PostgreSQL, current_lab
 from tests.e2e.databases import Database
-from tests.manifests import Object, graph, secret
-from tests.namespace import Namespace
+from tests.support.manifests import Object, graph, secret
+from tests.support.namespace import Namespace
 
 
 @pytest.fixture

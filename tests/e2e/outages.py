@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tests.e2e.stage import edge
-from tests.integration.pipeline import EDGES
-from tests.manifests import states, unhealthy
+from tests.support.manifests import states, unhealthy
+from tests.support.pipeline import EDGES
 
 MODULES = ("capture", "applier/copy")
 _ROWS = "SELECT * FROM items ORDER BY id"

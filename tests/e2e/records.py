@@ -1,14 +1,14 @@
 """Kafka's error records. None reaches a test without having been held against the published schema."""
 
 import json
-from pathlib import Path
 from typing import NamedTuple
 
 from jsonschema import Draft202012Validator
 
-from tests.topics import read_topic
+from headrace_lab.places import CHECKOUT
+from tests.support.topics import read_topic
 
-SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "error-record.schema.json").read_text())
+SCHEMA = json.loads((CHECKOUT / "docs" / "error-record.schema.json").read_text())
 
 
 class Record(NamedTuple):

@@ -7,11 +7,11 @@ import uuid
 from headrace_lab import current_lab, wait_until
 from headrace_lab.cluster.product import NAMESPACE
 from headrace_lab.kubectl import Kubectl
-from tests import manifests
 from tests.e2e.records import kafka_records
-from tests.integration.databases import Database
-from tests.integration.pipeline import CONFLICTS
-from tests.namespace import Namespace
+from tests.support import manifests
+from tests.support.databases import Database
+from tests.support.namespace import Namespace
+from tests.support.pipeline import CONFLICTS
 
 MARKER = "row-value-7f3a9c"
 """Planted in every row, so that a leak of any row can be searched for."""

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from headrace_lab import wait_until
-from tests.manifests import conditions, graph, handler
-from tests.namespace import Namespace
+from tests.support.manifests import conditions, graph, handler
+from tests.support.namespace import Namespace
 
 
 def test_duplicate_is_refused_on_create_and_on_update_but_an_edit_is_admitted(kube: Namespace) -> None:

@@ -9,7 +9,7 @@ from headrace_lab import current_lab
 from tests.e2e import connection_faults as faults
 from tests.e2e.outages import add_graphs, live_through
 from tests.e2e.stage import MARKER, Stage, edge, error_on
-from tests.manifests import conditions, unhealthy
+from tests.support.manifests import conditions, unhealthy
 
 pytestmark = pytest.mark.timeout(900)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e.data_faults import LONG_NOTE, stage_faults
 from tests.e2e.stage import MARKER, Stage, error_on
-from tests.manifests import conditions
+from tests.support.manifests import conditions
 
 pytestmark = pytest.mark.timeout(900)
 

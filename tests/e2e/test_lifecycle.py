@@ -9,8 +9,8 @@ from headrace_lab import wait_until
 from headrace_lab.cluster.product import NAMESPACE, install_chart
 from headrace_lab.nodeless import CHART
 from tests.e2e.databases import Database
-from tests.manifests import Object, handler
-from tests.namespace import Namespace
+from tests.support.manifests import Object, handler
+from tests.support.namespace import Namespace
 
 
 @pytest.mark.parametrize("cascade", ["background", "foreground"])

@@ -11,8 +11,8 @@ import pytest
 from headrace.spec.commands import COMMAND_PORT, METRICS_PORT
 from headrace_lab import wait_until
 from tests.e2e.databases import Database
-from tests.manifests import Object, conditions, handler
-from tests.namespace import Namespace
+from tests.support.manifests import Object, conditions, handler
+from tests.support.namespace import Namespace
 
 PRIVATE = "a private note"
 NEIGHBOUR = f"""

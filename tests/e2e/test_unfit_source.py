@@ -3,8 +3,8 @@
 import pytest
 
 from headrace_lab import PostgreSQL
-from tests import manifests
 from tests.e2e.stage import Stage
+from tests.support import manifests
 
 pytestmark = pytest.mark.timeout(900)
 

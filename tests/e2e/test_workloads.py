@@ -2,8 +2,8 @@
 
 from headrace_lab import wait_until
 from tests.e2e.databases import Database
-from tests.manifests import Object, secret, unhealthy
-from tests.namespace import Namespace
+from tests.support.manifests import Object, secret, unhealthy
+from tests.support.namespace import Namespace
 
 IDS = "SELECT id FROM orders ORDER BY id"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.integration.traps import USERS_CODE
+from tests.support.traps import USERS_CODE
 
 # By the name that each defines. A script holds only those that it mentions.
 DEFINITIONS = {

@@ -9,9 +9,9 @@ from contextlib import suppress
 import psutil
 from confluent_kafka import KafkaException
 
-from tests import manifests
 from tests.fuzz.script import Failure
-from tests.integration.pipeline import PATIENCE, Pipeline
+from tests.support import manifests
+from tests.support.pipeline import PATIENCE, Pipeline
 
 # Each module looks at its catalog only now and then, so status may be behind for a while. In seconds.
 STALENESS = 15

@@ -13,8 +13,8 @@ from tests.fuzz.graph import MODULES, Graph
 from tests.fuzz.judge import Judge
 from tests.fuzz.mappings import CLEAR
 from tests.fuzz.script import Failure
-from tests.integration.pipeline import PATIENCE
-from tests.integration.traps import lay_traps
+from tests.support.pipeline import PATIENCE
+from tests.support.traps import lay_traps
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pytest
 
 from headrace_lab import current_lab
-from tests.integration.pipeline import Pipeline
+from tests.support.pipeline import Pipeline
 
 
 @pytest.fixture(scope="session")

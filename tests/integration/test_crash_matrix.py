@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import ExitStack
 
 from headrace_lab import Kafka, PostgreSQL, Proxy
-from tests.integration.faults import NAMES, Faults
-from tests.integration.ledger_load import Load
+from tests.support.faults import NAMES, Faults
+from tests.support.ledger_load import Load
 
 SEED = int(os.environ.get("CRASH_SEED", "1"))
 COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))

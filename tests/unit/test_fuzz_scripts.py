@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
+from headrace_lab.places import CHECKOUT
 from tests.fuzz.rounds import generate
 from tests.fuzz.script import Script
 from tests.fuzz.shrinking import shrink
@@ -17,7 +17,7 @@ def statements(script):
 def test_a_seed_gives_the_same_script_in_every_process():
     program = "from tests.fuzz.rounds import generate; print([generate(seed, 18) for seed in range(30)])"
     environment = os.environ | {"PYTHONHASHSEED": "random", "PYTHONIOENCODING": "utf-8"}
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2], env=environment)
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=CHECKOUT, env=environment)
     assert printed.decode().strip() == str([generate(seed, 18) for seed in range(30)])
 
 

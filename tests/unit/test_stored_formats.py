@@ -2,14 +2,13 @@
 
 import json
 import random
-from pathlib import Path
 
 import msgpack
 import pytest
 import zstandard
 
-from headrace.applier.ledger import Position
-from headrace.applier.tracking import TableState
+from headrace.applier.state.position import Position
+from headrace.applier.state.tables import TableState
 from headrace.mapping.tables import Mappings
 from headrace.spec.mappings import TableMapping
 from headrace.spec.report import ModuleState
@@ -17,8 +16,8 @@ from headrace.spec.tables import TableName
 from headrace.stream import messages, pgoutput
 from headrace.stream.frames import VERSION, DamagedFrame, NewerFrame, decode_record, unpack_body
 from headrace.stream.messages import Catalog, CopyRequest, CopyStart
+from tests.support.release import FIXTURES
 
-FIXTURES = Path(__file__).parent / "format_1"
 RECORD = bytes.fromhex((FIXTURES / "frame.hex").read_text())
 
 

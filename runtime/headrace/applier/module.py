@@ -1,28 +1,27 @@
 """An applier as a process: one session wires the change topic to the target, and a stopped one measures its lag."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from headrace.applier.commands import ApplierCommands
-from headrace.applier.errands import Errands
-from headrace.applier.feed import Feed
-from headrace.applier.latest_catalog import latest_catalog
-from headrace.applier.ledger import Ledger
-from headrace.applier.recorder import Recorder
-from headrace.applier.retention import Retention
-from headrace.applier.roster import Roster
+from headrace.applier.commands.routes import applier_commands
+from headrace.applier.connector import TargetConnector
+from headrace.applier.copy.jobs import CommandJobs
+from headrace.applier.errors.recorder import Recorder
 from headrace.applier.session import Session
-from headrace.applier.target import Target
+from headrace.applier.state.store import MetadataStore
+from headrace.applier.topic.feed import Feed
+from headrace.applier.topic.latest_catalog import latest_catalog
+from headrace.applier.topic.retention import Retention
 from headrace.module.reporter import Reporter
 from headrace.module.supervisor import Supervisor
-from headrace.policy.errors import HeadraceError
+from headrace.policy.errors.exceptions import HeadraceError
 from headrace.spec.handler import Edge
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
 from headrace.stream.reader import BAD_RECORD, FrameReader
-from headrace.stream.sender import open_sender
+from headrace.stream.sender import Sender
 from headrace.stream.topics import Topics
 
 _CREATION_SECONDS = 10
@@ -34,23 +33,23 @@ class Applier:
     def __init__(self, config: ApplierConfig, secrets: Path, reporter: Reporter) -> None:
         self._config = config
         self._reporter = reporter
-        self._target = Target(config, secrets)
+        self._target = TargetConnector(config, secrets)
         settings = [config.target.connection, config.target.mappings, config.target.options]
         abort = reporter.state.abort
         if abort and abort.error.reason == BAD_RECORD and " has format version " in abort.error.message:
             # Release 0.1.0 took a later frame for a bad one. Its abort ends here, and excuses no record.
             reporter.state.abort = None
         self._supervisor = Supervisor(config, reporter, Edge.APPLIER_TARGET, settings)
-        self._errands = Errands()
+        self._jobs = CommandJobs(config.target.name, reporter)
         self._is_first_session = True
         self._retention = Retention(config.names.topic)
-        self._ledger: Ledger | None = None
+        self._store: MetadataStore | None = None
         """The last session's."""
         self._idle_until: int | None = None
         self._stopped_at = 0
         self._excused = 0
         self._measured_at = 0.0
-        self.commands = ApplierCommands(self._target, self._supervisor, self._errands).by_name()
+        self.commands = applier_commands(self._target, self._supervisor, self._jobs)
 
     def run(self) -> None:
         self._supervisor.run(self._session, self._measure_lag)
@@ -59,9 +58,8 @@ class Applier:
         config, names, supervisor = self._config, self._config.names, self._supervisor
         self._idle_until = None
         with ExitStack() as stack:
-            kit = stack.enter_context(self._target.writing())
-            self._ledger = kit.ledger
-            position, kafka = kit.ledger.position, self._target.kafka()
+            self._store = store = stack.enter_context(self._target.writing())
+            position, kafka = store.position, self._target.kafka()
             topics = Topics(kafka)
             needed = [names.topic, names.error_topic, *[names.conflict_topic] * config.target.options.save_to_kafka]
             # Capture makes the topics, at the graph's first start and at a resume.
@@ -76,9 +74,9 @@ class Applier:
             if position.topic_id != watch.ids[0]:
                 # A new target that is to be copied has no use for what came before.
                 starts_at_end = position.topic_id is None and config.target.initial_copy
-                kit.ledger.move_to_topic(watch.ids[0])
-                position.offset, self._excused = reader.watermarks()[starts_at_end], 0
-            stack.enter_context(self._retention.measuring(kafka, topics, lambda: kit.ledger.position.offset))
+                store.start_at(watch.ids[0], reader.watermarks()[starts_at_end])
+                self._excused = 0
+            stack.enter_context(self._retention.measuring(kafka, topics, lambda: store.position.offset))
 
             def check() -> None:
                 watch.check()
@@ -89,14 +87,13 @@ class Applier:
                 sender.send(names.control_topic, request, partition=0)
                 sender.flush()
 
-            sender = stack.enter_context(open_sender(kafka, check, {"linger.ms": 2, "compression.type": "lz4"}))
+            sender = stack.enter_context(closing(Sender(kafka, check, {"linger.ms": 2, "compression.type": "lz4"})))
             if supervisor.lifted and supervisor.lifted.error.reason == BAD_RECORD:
                 self._excused = reader.watermarks()[1]
-            feed = Feed(reader, kit.ledger, config.graph, check, self._excused)
-            roster = Roster(config, kit, supervisor, self._errands, ask)
-            recorder = Recorder(config, kit.ledger, kit.conflicts, sender, limit)
-            read_catalog = partial(latest_catalog, kafka, names.topic, roster.ask_for_catalog, check)
-            Session(config, supervisor, kit, feed, roster, recorder, self._errands, read_catalog).run()
+            feed = Feed(reader, store, config.graph, check, self._excused)
+            recorder, planner = Recorder(config, store, sender, limit), self._target.planner(store)
+            read_catalog = partial(latest_catalog, kafka, names.topic, check)
+            Session(config, supervisor, store, planner, feed, recorder, self._jobs, ask, read_catalog).run()
 
     def _report_retention(self) -> None:
         self._reporter.figures.retention_used_percent = self._retention.used_percent(self._reporter.behind_since)
@@ -129,7 +126,7 @@ class Applier:
             raise
 
     def _applied_offset(self) -> int:
-        if self._ledger:
-            return self._ledger.committed.offset
-        with self._target.reading() as kit:
-            return kit.ledger.position.offset
+        if self._store:
+            return self._store.committed.offset
+        with self._target.reading() as store:
+            return store.position.offset

@@ -6,23 +6,27 @@ from typing import NoReturn
 
 import psycopg
 
-from headrace.applier.chunks import BATCH_BYTES, Chunk
-from headrace.applier.errands import Errands
-from headrace.applier.feed import Feed, source_replaced
-from headrace.applier.kit import Kit
+from headrace.applier.commit.aborts import AbortAverted, Aborts
+from headrace.applier.commit.committer import Committer
+from headrace.applier.commit.transaction import TargetChanged, Transaction
+from headrace.applier.copy.jobs import CommandJobs
+from headrace.applier.copy.requests import CopyRequests
+from headrace.applier.ddl.source_catalog import CatalogFollower
+from headrace.applier.errors.decisions import StopAtChange
+from headrace.applier.errors.outdated import Outdated
+from headrace.applier.errors.recorder import Recorder
 from headrace.applier.large_units import LargeUnits
-from headrace.applier.outdated import Outdated
-from headrace.applier.recorder import Recorder
-from headrace.applier.roster import Roster
-from headrace.applier.rulings import Stop
-from headrace.applier.transactions import Transactions
-from headrace.applier.work import Again, Work
+from headrace.applier.planning.batches import BATCH_BYTES, Batch
+from headrace.applier.planning.planner import Planner
+from headrace.applier.state.conflict_table import ConflictTable
+from headrace.applier.state.store import MetadataStore
+from headrace.applier.topic.feed import Feed, source_replaced
 from headrace.module.supervisor import Supervisor
 from headrace.policy.continuity import HistoryDiverged
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
-from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, Catalog, CatalogChange
+from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, Catalog, CatalogChange, CopyStart
 from headrace.stream.pgoutput import BEGIN, RELATION
 
 _WAIT_SECONDS = 0.25
@@ -35,75 +39,85 @@ class Session:
         self,
         config: ApplierConfig,
         supervisor: Supervisor,
-        kit: Kit,
+        store: MetadataStore,
+        planner: Planner,
         feed: Feed,
-        roster: Roster,
         recorder: Recorder,
-        errands: Errands,
-        read_catalog: Callable[[], Catalog | None],
+        jobs: CommandJobs,
+        send_request: Callable[[bytes], None],
+        read_catalog: Callable[[Callable[[], None]], Catalog | None],
     ) -> None:
+        """`read_catalog` is given the way to ask capture for it."""
         self._config = config
         self._supervisor = supervisor
-        self._kit = kit
+        self._store = store
         self._feed = feed
-        self._roster = roster
-        self._errands = errands
-        self._transactions = Transactions(config, kit, recorder, supervisor.reporter, Outdated(kit, read_catalog))
-        self._large_units = LargeUnits(kit, feed, roster, errands, self._transactions, supervisor)
+        self._jobs = jobs
+        self._committer = committer = Committer(config, store, planner, recorder, supervisor.reporter)
+        self._requests = CopyRequests(config, store, committer.status, supervisor, jobs, send_request)
+        definitions, initial_copy = planner.definitions, config.target.initial_copy
+        self._follower = CatalogFollower(store, definitions, planner.mappings, committer.watch, initial_copy)
+        outdated = Outdated(store, planner, lambda: read_catalog(self._requests.ask_for_catalog))
+        self._aborts = Aborts(committer, outdated, definitions.forget)
+        self._large_units = LargeUnits(feed, committer, self._aborts, supervisor)
         self._looked_at = 0.0
 
     def run(self) -> NoReturn:
-        with self._transactions.alone():
-            self._roster.follow_mappings()
+        with self._committer.transaction():
+            self._follower.follow_mappings()
         self._look()
-        self._feed.rewind()
         while True:
-            frame = self._feed.next_unit(_WAIT_SECONDS)
+            self._feed.rewind()
             try:
-                if frame:
-                    self._take(frame)
-                if frame or self._feed.is_at_end:
-                    self._between_units()
-            except Again:
-                self._transactions.roll_back()
-                self._feed.rewind()
+                self._stream()
+            except (TargetChanged, AbortAverted):
+                pass
             except psycopg.ProgrammingError:
-                # A statement may have named what DDL has since taken away.
-                used = [it.destination for it in self._kit.router.used.values()]
-                self._kit.database.rollback()
-                if not self._kit.definitions.drop_outdated(used):
+                if not self._committer.was_ddl_the_cause():
                     raise
-                self._transactions.roll_back()
-                self._feed.rewind()
             except HistoryDiverged:
                 raise source_replaced("SourceWentBack") from None
+            self._committer.roll_back()
+
+    def _stream(self) -> None:
+        while True:
+            if frame := self._feed.next_unit(_WAIT_SECONDS):
+                self._take(frame)
+            if frame or self._feed.is_at_end:
+                self._between_units()
 
     def _take(self, frame: Frame) -> None:
-        header = frame.header
+        header, first = frame.header, _first_message(frame)
         if not self._feed.follows_on(header):
-            with self._transactions.alone():
-                self._roster.heal_gap(header.gap)
-                self._feed.jump_to(header)
+            with self._committer.transaction():
+                self._requests.heal_gap(header.gap)
+                self._store.position.jump_to(header.follows)
         self._purge_if_asked()
-        first = _first_message(frame)
         if kind := _CATALOGS.get(first[0]):
-            with self._transactions.alone():
-                self._roster.follow_catalog(kind.model_validate_json(first[1:]), was_watched=not header.opens)
-                self._feed.passed(frame)
+            self._take_catalog(frame, kind.model_validate_json(first[1:]))
+        elif first[0] == COPY_START:
             self._look()
-            self._roster.ask(frame.next_offset, again=header.opens)
-        elif header.ends and first[0] != COPY_START:
+            start = CopyStart.model_validate_json(first[1:])
+            self._large_units.take_copy(frame, start, self._store, self._requests, self._jobs)
+        elif header.ends:
             self._take_transactions(frame)
         else:
-            if first[0] == COPY_START:
-                self._look()
-            self._large_units.take(frame, first)
+            self._large_units.take_transaction(frame, pgoutput.decode_begin(first))
+
+    def _take_catalog(self, frame: Frame, catalog: Catalog) -> None:
+        with self._committer.transaction():
+            if gaps := self._follower.follow_catalog(catalog, was_watched=not frame.header.opens):
+                self._requests.heal_table(gaps[0])
+            self._feed.passed(frame)
+        self._look()
+        self._requests.ask(frame.next_offset, again=frame.header.opens)
 
     def _take_transactions(self, frame: Frame) -> None:
-        feed, chunk, frames, size = self._feed, Chunk(), [], 0
+        feed, batch, frames, size = self._feed, Batch(), [], 0
+        transaction = self._committer.begin()
         while True:
-            frames.append((len(chunk.starts), frame))
-            self._kit.router.scan(frame.messages, chunk, feed.replay)
+            frames.append((len(batch.starts), frame))
+            transaction.scan(frame.messages, batch, feed.replay)
             size += frame.size
             following = feed.unit_at_hand() if size < BATCH_BYTES and not feed.replay else None
             if following is None:
@@ -112,64 +126,64 @@ class Session:
                 feed.put_back(following)
                 break
             frame = following
-        if chunk.begins:
-            self._supervisor.reporter.set_lag(pgoutput.unix_time(pgoutput.decode_begin(chunk.begins[0])))
-        with self._transactions.alone() as work:
-            try:
-                work.apply(chunk)
-            except Stop as stop:
-                self._stop_in_batch(work, chunk, stop, frames)
-            feed.passed(frame)
-
-    def _stop_in_batch(self, work: Work, chunk: Chunk, stop: Stop, frames: list[tuple[int, Frame]]) -> NoReturn:
-        """Every earlier transaction is committed, and nothing of the failing one."""
-        position, earlier = self._kit.ledger.position, chunk.before(stop.transaction)
-        work.court, work.lessons.needs_care = self._transactions.court(), True
+        if batch.begins:
+            self._supervisor.reporter.set_lag(pgoutput.unix_time(pgoutput.decode_begin(batch.begins[0])))
         try:
-            work.apply(earlier)
-        except Stop:
-            raise Again from None
-        *passed, failing = (frame for first, frame in frames if first <= stop.transaction)
+            transaction.apply(batch)
+        except StopAtChange as stop:
+            self._stop_in_batch(transaction, batch, stop, [it for first, it in frames if first <= stop.transaction])
+        feed.passed(frame)
+        self._committer.commit(transaction)
+
+    def _stop_in_batch(
+        self, transaction: Transaction, batch: Batch, stop: StopAtChange, frames: list[Frame]
+    ) -> NoReturn:
+        """Every earlier transaction is committed, and nothing of the failing one, which is in the last of `frames`."""
+        position, earlier = self._store.position, batch.before(stop.transaction)
+        try:
+            transaction.apply(earlier, row_by_row=True)
+        except StopAtChange:
+            raise TargetChanged from None
         # One with no transaction moves the position too, and the failing frame follows on from there.
-        for frame in passed:
+        for frame in frames[:-1]:
             self._feed.passed(frame)
-        position.offset = failing.header.offset
-        if earlier.begins and (previous := pgoutput.decode_begin(earlier.begins[-1])).lsn >= (position.lsn or 0):
-            position.lsn, position.last_commit = stop.case.commit.lsn, previous
-        self._transactions.commit(work)
-        self._supervisor.reporter.set_lag(pgoutput.unix_time(stop.case.commit))
-        self._transactions.abort(stop.case)
+        previous = pgoutput.decode_begin(earlier.begins[-1]) if earlier.begins else None
+        is_new = previous and previous.lsn >= position.applied_lsn
+        position.advance(frames[-1].header.offset, stop.failed.commit.lsn, previous if is_new else None)
+        self._committer.commit(transaction)
+        self._supervisor.reporter.set_lag(pgoutput.unix_time(stop.failed.commit))
+        self._aborts.abort(stop.failed)
 
     def _between_units(self) -> None:
-        kit, feed, reporter = self._kit, self._feed, self._supervisor.reporter
-        for errand in self._errands.open.values():
-            if errand.action:
+        feed = self._feed
+        for job in self._jobs.open.values():
+            if job.action:
                 self._look()
-                with self._transactions.alone() as work:
-                    errand.action(work)
-                self._errands.finish(errand)
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS or self._roster.is_judgement_due:
+                with self._committer.transaction() as transaction:
+                    job.action(transaction)
+                self._jobs.finish(job)
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS or self._follower.is_review_due:
             self._look()
         if feed.is_at_end:
-            reporter.set_lag(None)
-        self._roster.ask(feed.reader.offset if feed.is_at_end else kit.ledger.position.offset)
-        if kit.ledger.position.has_catalog:
-            self._supervisor.progressed(copying=self._roster.awaits_copy)
+            self._supervisor.reporter.set_lag(None)
+        self._requests.ask(feed.reader.offset if feed.is_at_end else self._store.position.offset)
+        if self._store.position.has_catalog:
+            self._supervisor.progressed(copying=bool(self._committer.status.wanted()))
 
     def _look(self) -> None:
-        kit, self._looked_at = self._kit, time.monotonic()
-        self._roster.look_again()
-        if kit.ledger.changed or kit.ledger.is_due:
-            self._transactions.commit(self._transactions.begin())
-        kit.report_tables(self._supervisor.reporter)
+        committer, self._looked_at = self._committer, time.monotonic()
+        committer.look_at_target()
+        self._follower.review_pending()
+        if self._store.changed or self._store.is_due:
+            committer.commit(committer.begin())
+        committer.status.report(self._supervisor.reporter)
 
     def _purge_if_asked(self) -> None:
-        position = self._kit.ledger.position
-        if position.resume_token != self._config.resume_token:
-            with self._transactions.alone():
+        if self._store.position.resume_token != self._config.resume_token:
+            with self._committer.transaction():
                 if any(handler.spec.purge_errors for handler in self._config.handlers):
-                    self._kit.conflicts.purge()
-                position.resume_token = self._config.resume_token
+                    ConflictTable(self._store).purge()
+                self._store.position.note_purge(self._config.resume_token)
 
 
 def _first_message(frame: Frame) -> bytes:

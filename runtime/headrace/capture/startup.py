@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from headrace.capture import slots
-from headrace.capture.catalog import SourceCatalog
-from headrace.capture.checks import server_findings
-from headrace.capture.publications import read_claims
-from headrace.capture.publisher import Publisher
-from headrace.capture.slots import Slot, System
-from headrace.module.database import Database
+from headrace.capture.preflight import server_findings
+from headrace.capture.publishing.publications import read_owner_notes
+from headrace.capture.publishing.publisher import Publisher
+from headrace.capture.publishing.source_catalog import SourceCatalog
+from headrace.capture.slot import slots
+from headrace.capture.slot.slots import SlotState, System
+from headrace.module.postgres.database import Database
 from headrace.module.supervisor import Supervisor
-from headrace.policy.classify import ROW_TOO_LARGE
 from headrace.policy.continuity import Commit
-from headrace.policy.errors import HeadraceError, NotReady, Superseded, Unreachable
+from headrace.policy.errors.classify import ROW_TOO_LARGE
+from headrace.policy.errors.exceptions import HeadraceError, NotReady, Superseded, Unreachable
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.module import CaptureConfig
 from headrace.spec.report import SourceIdentity
@@ -104,7 +104,9 @@ class Startup:
         memory.source = SourceIdentity(system_id=system.system_id, database_oid=system.database_oid, lineage=lineage)
 
         if self._may_create:
-            ours = self._config.names.publication in read_claims(database) and self._config.source.publication.managed
+            ours = (
+                self._config.names.publication in read_owner_notes(database) and self._config.source.publication.managed
+            )
             memory.owns_slot = memory.owns_slot or slot is None or ours
             self._remember()
             catalog.publisher.create(database)
@@ -158,14 +160,14 @@ class Startup:
                 return header.checkpoint
         return None
 
-    def _gap_cause(self, slot: Slot | None) -> str:
+    def _gap_cause(self, slot: SlotState | None) -> str:
         if self.stuck_by:
             return self.stuck_by
         if slot and slot.is_invalidated:
             return "SlotInvalidated"
         return "SlotReleased" if self._memory.slot_released else "SlotRecreated"
 
-    def _usable_slot(self, database: Database, replication: Database, slot: Slot | None) -> int:
+    def _usable_slot(self, database: Database, replication: Database, slot: SlotState | None) -> int:
         if slot and slot.is_usable and not self.stuck_by:
             return slot.confirmed_lsn
         name = self._config.names.slot

@@ -1,1 +1,1 @@
-"""The command line. Each command is a module of this package that exposes `command`."""
+"""The command line."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,23 +36,21 @@ def _flag(*names: str, **settings: Any) -> Callable[[Decorated], Decorated]:
     return click.option(*names, expose_value=False, callback=_remember, **settings)
 
 
-def manifest_flags(function: Decorated) -> Decorated:
-    function = _flag("-n", "--namespace", metavar="NAME", help="The graph's namespace.")(function)
-    return _flag(
-        "-f",
-        "--filename",
-        "files",
-        multiple=True,
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="Manifests, or a folder of them, in place of a cluster. May be repeated.",
-    )(function)
+def stacked(*flags: Callable[[Any], Any]) -> Callable[[Decorated], Decorated]:
+    """The last comes first in the help."""
+    return lambda function: reduce(lambda inner, flag: flag(inner), flags, function)
 
 
-def graph_flags(function: Decorated) -> Decorated:
-    function = _flag("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")(function)
-    function = _flag("--context", metavar="NAME", help="The kubeconfig context to use.")(function)
-    return manifest_flags(function)
+_FILES = "Manifests, or a folder of them, in place of a cluster. May be repeated."
+manifest_flags = stacked(
+    _flag("-n", "--namespace", metavar="NAME", help="The graph's namespace."),
+    _flag("-f", "--filename", "files", multiple=True, type=click.Path(path_type=Path), metavar="FILE", help=_FILES),
+)
+graph_flags = stacked(
+    _flag("--kubeconfig", metavar="FILE", help="The kubeconfig file to use."),
+    _flag("--context", metavar="NAME", help="The kubeconfig context to use."),
+    manifest_flags,
+)
 
 
 def output_flag(*more: str) -> Callable[[Decorated], Decorated]:

@@ -49,7 +49,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
             return None
-        command: click.Command = importlib.import_module(f"headrace.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"headrace.cli.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -61,7 +61,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except CommandError as error:
-            from headrace.cli.text import printable
+            from headrace.cli.render.text import printable
 
             click.echo(f"Error: {printable(str(error), keep_lines=True)}", err=True)
             ctx.exit(error.exit_status)

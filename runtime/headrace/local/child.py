@@ -9,13 +9,14 @@ import uuid
 from collections.abc import Iterable
 from typing import IO
 
-from headrace.local.files import ModuleFiles, make_private, replace
+from headrace.files import replace
+from headrace.local.files import ModuleFiles, make_private
 from headrace.spec.module import ModuleConfig
 
 STOP_SECONDS = 3.0
 
 
-class Child:
+class ChildProcess:
     def __init__(self, files: ModuleFiles, config: ModuleConfig, group: int, log: IO[bytes] | None = None) -> None:
         make_private(files.config.parent)
         replace(files.config, config.model_dump_json(indent=2).encode())
@@ -63,7 +64,7 @@ class Child:
         self.files.endpoint.unlink(missing_ok=True)
 
 
-def stop_all(children: Iterable[Child]) -> None:
+def stop_all(children: Iterable[ChildProcess]) -> None:
     stopping = list(children)
     for child in stopping:
         child.ask_to_stop()

@@ -1,37 +1,21 @@
 """Ends a local graph for good, by the rules that the operator follows in a cluster."""
 
-import os
-import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from headrace.capture.cleanup import clean_up
-from headrace.capture.slots import read_slot
-from headrace.capture.source import Source
+from headrace.capture.connector import SourceConnector
+from headrace.capture.slot.slots import read_slot
 from headrace.local.errors import CommandError
 from headrace.local.files import GraphFiles
-from headrace.local.lock import take_lock
-from headrace.local.manifests import Manifests
+from headrace.local.manifests.resources import Manifests
 from headrace.local.scratch import scratch_secrets
 from headrace.policy.configs import CAPTURE, module_configs
-from headrace.policy.errors import HeadraceError
+from headrace.policy.errors.exceptions import HeadraceError
 from headrace.spec.module import CaptureConfig
 from headrace.spec.report import ModuleState
 from headrace.spec.resources import ReplicationGraph
+from headrace.threads import poll
 
 # The walsender of a run that has just ended takes a moment to notice.
 _READER_SECONDS = 5
-
-
-@contextmanager
-def stopped(files: GraphFiles) -> Iterator[None]:
-    """Keeps a run from starting meanwhile."""
-    lock = take_lock(files.lock)
-    try:
-        yield
-    finally:
-        os.close(lock)
 
 
 def owns_slot(files: GraphFiles) -> bool:
@@ -47,28 +31,22 @@ def owns_slot(files: GraphFiles) -> bool:
 def clean_source(graph: ReplicationGraph, manifests: Manifests) -> None:
     config = module_configs(graph, [])[CAPTURE]
     assert isinstance(config, CaptureConfig)
-    with scratch_secrets(manifests.secrets_for(graph, config)) as secrets:
+    with scratch_secrets(manifests.secrets_for(graph, config)) as (files, _):
         try:
-            _refuse_if_read(Source(config, secrets))
-            clean_up(config, secrets)
+            _refuse_if_read(SourceConnector(config, files.secrets))
+            clean_up(config, files.secrets)
         except HeadraceError as error:
             raise CommandError(
-                f"{error.message} Slot {config.names.slot} may still hold WAL. The state is kept, so run this again."
+                f"{error} Slot {config.names.slot} may still hold WAL. The state is kept, so run this again."
             ) from error
 
 
-def remove_state(files: GraphFiles) -> None:
-    shutil.rmtree(files.folder)
-
-
-def _refuse_if_read(source: Source) -> None:
+def _refuse_if_read(source: SourceConnector) -> None:
     """No run is using this state, so a reader is the same graph elsewhere, as after a move to a cluster."""
-    name, deadline = source.config.names.slot, time.monotonic() + _READER_SECONDS
+    name = source.config.names.slot
     with source.server.connect() as database:
-        while (slot := read_slot(database, name)) and slot.holder:
-            if time.monotonic() > deadline:
-                raise CommandError(
-                    f"slot {name} is being read from elsewhere, so nothing was changed; stop that reader, "
-                    "or set deletionPolicy: Retain to remove only the local state"
-                )
-            time.sleep(0.1)
+        if not poll(lambda: not ((slot := read_slot(database, name)) and slot.holder), _READER_SECONDS, interval=0.1):
+            raise CommandError(
+                f"slot {name} is being read from elsewhere, so nothing was changed; stop that reader, "
+                "or set deletionPolicy: Retain to remove only the local state"
+            )

@@ -1,24 +1,24 @@
 """One graph under `headrace run`: what the operator would do for it, with files in place of the API."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import structlog
 from pydantic_core import to_json
 
+from headrace.files import replace
 from headrace.local.child import stop_all
-from headrace.local.files import GraphFiles, Stamp, make_private, replace, stamp
+from headrace.local.files import GraphFiles, Stamp, make_private, stamp, take_lock
 from headrace.local.guardian import Guardian
-from headrace.local.lock import take_lock
-from headrace.local.manifests import Manifests
+from headrace.local.manifests.resources import Manifests
+from headrace.local.manifests.secrets import write_secrets
 from headrace.local.overrides import WHOLE_GRAPH, Overrides
-from headrace.local.secrets import write_secrets
 from headrace.local.workload import Workload
+from headrace.logs import log
 from headrace.policy.configs import module_configs
-from headrace.policy.states import Observation, graph_status
+from headrace.policy.status.states import graph_status
+from headrace.policy.status.topology import Observation
 from headrace.spec.resources import ReplicationGraph
 from headrace.spec.status import GraphStatus
 
@@ -33,7 +33,7 @@ class GraphRun:
         self._lock = take_lock(files.lock)
         self._files, self.manifest, self._manifests, self._graph = files, manifest, manifests, manifest
         self._status_files = [files.status, *([status.absolute()] if status else [])]
-        self._log = structlog.get_logger().bind(graph=f"{manifest.metadata.namespace}/{manifest.metadata.name}")
+        self._log = log.bind(graph=f"{manifest.metadata.namespace}/{manifest.metadata.name}")
         self._workloads: dict[str, Workload] = {}
         self._observed: Mapping[str, Observation] | None = None
         self._status: GraphStatus | None = None
@@ -72,10 +72,10 @@ class GraphRun:
         if not self._guardian.alive:
             self._guardian = self._start_guardian()
         self._guardian.finish()
-        os.close(self._lock)
+        self._lock.close()
 
     def _start_guardian(self) -> Guardian:
-        return Guardian(self._files.secrets, self._files.parting_status, self._status_files, self._lock)
+        return Guardian(self._files.secrets, self._files.parting_status, self._status_files, self._lock.fileno())
 
     def _stop_modules(self) -> None:
         stop_all(workload.child for workload in self._workloads.values() if workload.child)

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from headrace.local.files import replace
+from headrace.files import replace
 from headrace.spec.base import Model
 from headrace.spec.resources import ReplicationGraph, resume_annotation
 

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import structlog
-
-from headrace.local.documents import manifest_files
 from headrace.local.errors import InputError
 from headrace.local.files import GraphFiles, Stamp, stamp
 from headrace.local.graph_run import GraphRun
-from headrace.local.manifests import Manifests, load_manifests
-from headrace.policy.admission import review
+from headrace.local.manifests.documents import manifest_files
+from headrace.local.manifests.resources import Manifests, load_manifests
+from headrace.logs import log
+from headrace.policy.admission.review import review
 from headrace.spec.resources import ReplicationGraph
 
 _TICK_SECONDS = 0.1
@@ -23,8 +22,7 @@ _TICKS_BETWEEN_LOOKS = 3
 class Runner:
     def __init__(self, paths: Sequence[Path], namespace: str | None, status: Path | None) -> None:
         self._paths, self._namespace, self._status = paths, namespace, status
-        self._runs: dict[GraphFiles, GraphRun] = {}
-        self._log = structlog.get_logger()
+        self._runs: dict[tuple[str, str], GraphRun] = {}
         self._stopping = False
         self._loaded = self._seen = self._stamps()
 
@@ -62,29 +60,26 @@ class Runner:
             if self._seen == before != self._loaded:
                 self._loaded = self._seen
                 self._apply(load_manifests(self._paths, self._namespace))
-                self._log.info("Applied the edited manifests")
+                log.info("Applied the edited manifests")
         except InputError as error:
-            self._log.error("The edit is refused, and the earlier manifests stay in effect", problem=str(error))
+            log.error("The edit is refused, and the earlier manifests stay in effect", problem=str(error))
 
     def _apply(self, manifests: Manifests) -> None:
         if self._status and len(manifests.graphs) > 1:
             raise InputError("--status holds one graph's status; leave it out and read .headrace/*/status.json")
-        graphs = {
-            GraphFiles.beside(self._paths[0], graph.metadata.namespace, graph.metadata.name): graph
-            for graph in manifests.graphs
-        }
-        for files in graphs.keys() & self._runs.keys():
-            if problems := review(_body(graphs[files]), _body(self._runs[files].manifest), ()).problems:
+        graphs = {(graph.metadata.namespace, graph.metadata.name): graph for graph in manifests.graphs}
+        for key in graphs.keys() & self._runs.keys():
+            if problems := review(_body(graphs[key]), _body(self._runs[key].manifest), ()).problems:
                 raise InputError("\n".join(problems))
         for warning in manifests.warnings:
-            self._log.warning(warning)
-        for files in self._runs.keys() - graphs.keys():
-            self._runs.pop(files).stop()
-        for files, graph in graphs.items():
-            if files in self._runs:
-                self._runs[files].update(graph, manifests)
+            log.warning(warning)
+        for key in self._runs.keys() - graphs.keys():
+            self._runs.pop(key).stop()
+        for key, graph in graphs.items():
+            if key in self._runs:
+                self._runs[key].update(graph, manifests)
             else:
-                self._runs[files] = GraphRun(files, graph, manifests, self._status)
+                self._runs[key] = GraphRun(GraphFiles.beside(self._paths[0], *key), graph, manifests, self._status)
 
 
 def _body(graph: ReplicationGraph) -> dict[str, object]:

@@ -3,12 +3,11 @@
 import time
 from contextlib import suppress
 
-import structlog
-
-from headrace.local.child import Child
+from headrace.local.child import ChildProcess
 from headrace.local.files import ModuleFiles, Stamp, stamp
-from headrace.policy.configs import config_hash
-from headrace.policy.states import Observation
+from headrace.logs import log
+from headrace.policy.status.topology import Observation
+from headrace.spec.base import fingerprint
 from headrace.spec.module import ModuleConfig
 from headrace.spec.report import ModuleState, Report
 
@@ -20,8 +19,8 @@ _LONGEST_PAUSE_SECONDS = 5.0
 class Workload:
     def __init__(self, name: str, files: ModuleFiles) -> None:
         self.files = files
-        self.child: Child | None = None
-        self._log = structlog.get_logger().bind(module=name)
+        self.child: ChildProcess | None = None
+        self._log = log.bind(module=name)
         self._config: ModuleConfig | None = None
         self._crashes = 0
         self._last_exit = 0
@@ -31,7 +30,7 @@ class Workload:
 
     def want(self, config: ModuleConfig | None) -> None:
         """None retires the module."""
-        unchanged = config and self._config and config_hash(config) == config_hash(self._config)
+        unchanged = config and self._config and fingerprint(config) == fingerprint(self._config)
         self._config = config
         if not unchanged:
             self._crashes, self._start_at = 0, 0.0
@@ -50,7 +49,7 @@ class Workload:
             self.child.wait()
             self.child = None
         if self.child is None and self._config and time.monotonic() >= self._start_at:
-            self.child = Child(self.files, self._config, group)
+            self.child = ChildProcess(self.files, self._config, group)
 
     def observe(self) -> Observation:
         if (latest := stamp(self.files.state)) != self._report_stamp:

@@ -10,23 +10,18 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-import structlog
 from pydantic_core import to_json
 
+from headrace.logs import log
 from headrace.module.supervisor import stack_of
-from headrace.policy.errors import HeadraceError
+from headrace.policy.errors.exceptions import HeadraceError, Refused
 
-log = structlog.get_logger()
-
-Command = Callable[[dict[str, Any]], Iterable[object]]
+Body = dict[str, Any]
+Command = Callable[[Body], Iterable[object]]
 """Yields its answer line by line. It yields None while it waits, so that it can be ended if its caller has left."""
 
 _MAX_REQUEST_BYTES = 16 * 2**20
 _KEEP_ALIVE_SECONDS = 1
-
-
-class Refused(Exception):
-    """A command that cannot be carried out as asked; the text says why, and what to do."""
 
 
 def serve_commands(port: int, token: str | None, commands: Mapping[str, Command]) -> int:

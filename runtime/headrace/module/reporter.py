@@ -5,12 +5,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-import structlog
-
-from headrace.module.stores import Store
-from headrace.spec.report import CopyProgress, ErrorReport, Figures, ModuleState, Report, State
-
-log = structlog.get_logger()
+from headrace.logs import log
+from headrace.module.stores import FileStore
+from headrace.spec.report import ErrorReport, Figures, ModuleState, Report, State
 
 BULK, ROW_BY_ROW, DIGEST = "bulk", "row_by_row", "digest"
 
@@ -23,7 +20,7 @@ _WAL_STEP = 16 * 2**20
 class Reporter:
     """The module sets the public attributes as it works; they are sampled."""
 
-    def __init__(self, store: Store, instance: str, config_hash: str) -> None:
+    def __init__(self, store: FileStore, instance: str, config_hash: str) -> None:
         self._store = store
         self.state = _load(store)
         earlier = self.state.report
@@ -67,9 +64,6 @@ class Reporter:
         if shown != (report.out_of_sync, report.unproved):
             report.out_of_sync, report.unproved = shown
             self._changed.set()
-
-    def set_copy_progress(self, progress: CopyProgress | None) -> None:
-        self.figures.copy_progress = progress
 
     def set_lag(self, behind_since: float | None) -> None:
         self.behind_since, self.is_lag_known = behind_since, True
@@ -133,7 +127,7 @@ def _summarize(sentences: Mapping[str, str]) -> list[str]:
     return shown
 
 
-def _load(store: Store) -> ModuleState:
+def _load(store: FileStore) -> ModuleState:
     while True:
         try:
             text = store.load()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from headrace.policy.errors import NotReady
+from headrace.policy.errors.exceptions import NotReady
 from headrace.spec.connections import SecretRef
 from headrace.spec.handler import Edge
 

@@ -11,17 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import structlog
-
+from headrace.logs import log
 from headrace.module.reporter import Reporter
-from headrace.policy.errors import Contention, HeadraceError, NotReady, Superseded, Unreachable
-from headrace.policy.handlers import BUILT_IN, choose, retry_allowance
+from headrace.policy.errors.exceptions import Contention, HeadraceError, NotReady, Refused, Superseded, Unreachable
+from headrace.policy.errors.handlers import BUILT_IN, choose, retry_allowance
 from headrace.spec.base import fingerprint
 from headrace.spec.handler import Edge, ErrorType
 from headrace.spec.module import ModuleConfig
 from headrace.spec.report import Abort, CopyProgress, ErrorReport, State
-
-log = structlog.get_logger()
 
 _RECHECK_SECONDS = 3
 _QUIET_CONTENTIONS = 1
@@ -31,10 +28,6 @@ _RECOVERED_SECONDS = 30
 
 class Interrupted(Exception):
     """Ends a session so that a command can change what it works from."""
-
-
-class NothingToSkip(ValueError):
-    pass
 
 
 class Supervisor:
@@ -74,7 +67,7 @@ class Supervisor:
                         self._began = time.monotonic()
                         session()
                 except Superseded as error:
-                    log.warning(error.message, reason=error.reason)
+                    log.warning(str(error), reason=error.report.reason)
                     return
                 except Interrupted:
                     wait = 0
@@ -89,16 +82,16 @@ class Supervisor:
         self._attempt = self._contentions = 0
         self.lifted = None
         self._note_health(not copying and copy is None)
-        self.reporter.set_copy_progress(copy)
+        self.reporter.figures.copy_progress = copy
         if waiting_for:
-            self.reporter.set_state(State.RETRYING, waiting_for.report())
+            self.reporter.set_state(State.RETRYING, waiting_for.report)
         else:
             self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
 
     def copying(self, is_for_command: bool, copy: CopyProgress) -> None:
         """For a copy that has yet to commit. It may meet the same lock again, so a wait for one stays in view."""
         self._note_health(False)
-        self.reporter.set_copy_progress(copy)
+        self.reporter.figures.copy_progress = copy
         if self._contentions <= _QUIET_CONTENTIONS or time.monotonic() - self._began > _LONGEST_LOCK_WAIT_SECONDS:
             self._attempt = 0
             self.reporter.set_state(State.HEALTHY if is_for_command else State.COPYING)
@@ -128,25 +121,26 @@ class Supervisor:
         """Gives the abort's error, and lifts the abort once the block has noted its change."""
         abort = self.reporter.state.abort
         if not abort:
-            raise NothingToSkip("The module has not aborted, so there is nothing to skip.")
+            raise Refused("The module has not aborted, so there is nothing to skip.")
         if not abort.error.vector or abort.error.type is None:
-            raise NothingToSkip(f"The abort is not about one change, so it cannot be skipped: {abort.error.message}")
+            raise Refused(f"The abort is not about one change, so it cannot be skipped: {abort.error.message}")
         with self.between_sessions():
             yield abort.error
             self.lift_abort()
             self.reporter.save()
 
-    def allow_healing(self, gap: HeadraceError, requested: bool = False, ask_handler: bool = True) -> None:
+    def allow_healing(self, error: HeadraceError, requested: bool = False, ask_handler: bool = True) -> None:
         """Returns if a resync may heal the gap, and raises it as an abort otherwise."""
+        gap = error.report
         handler = choose(self._config.handlers, gap.edge, ErrorType.CONNECTION) or BUILT_IN
         gap.handler = handler.name
         self.reporter.fired[handler.name] += ask_handler
         if not requested and self._config.resync_policy == "Manual":
             gap.message += " resyncPolicy is Manual, so run `headrace resync`."
-            raise gap
+            raise error
         if not requested and ask_handler and not retry_allowance(handler)[0] and not self.lifted:
             gap.message += " Run `headrace resume`, and a resync will heal it."
-            raise gap
+            raise error
         log.warning(f"{gap.message} A resync will heal it.", reason=gap.reason, handler=handler.name)
 
     def _note_health(self, is_streaming: bool) -> None:
@@ -165,23 +159,24 @@ class Supervisor:
             self.reporter.set_state(State.SUSPENDED)
         return bool(abort) or self._config.suspended
 
-    def _after_failure(self, error: HeadraceError) -> float:
+    def _after_failure(self, raised: HeadraceError) -> float:
         """Reports the error, and returns the seconds until the next session."""
-        self.reporter.set_copy_progress(None)
+        error = raised.report
+        self.reporter.figures.copy_progress = None
         self.reporter.is_lag_known = False
         self._healthy_since = None
-        if isinstance(error, NotReady):
-            if self.reporter.state.report.error != error.report():
+        if isinstance(raised, NotReady):
+            if self.reporter.state.report.error != error:
                 log.error(error.message, reason=error.reason)
-            self.reporter.set_state(State.PENDING, error.report())
+            self.reporter.set_state(State.PENDING, error)
             return _RECHECK_SECONDS
-        if isinstance(error, Contention):
+        if isinstance(raised, Contention):
             self._contentions += 1
             log.warning(error.message, reason=error.reason, attempt=self._contentions)
             if self._contentions > _QUIET_CONTENTIONS:
-                self.reporter.set_state(State.RETRYING, error.report(), self._contentions)
+                self.reporter.set_state(State.RETRYING, error, self._contentions)
             return min(0.1 * self._contentions, 2)
-        if isinstance(error, Unreachable):
+        if isinstance(raised, Unreachable):
             handler = choose(self._config.handlers, error.edge, ErrorType.CONNECTION) or BUILT_IN
             attempts, interval = retry_allowance(handler)
             error.handler = handler.name
@@ -190,17 +185,17 @@ class Supervisor:
             if self._attempt < attempts:
                 self._attempt = self._spent[error.edge, error.reason] = self._attempt + 1
                 log.warning(error.message, reason=error.reason, handler=handler.name, attempt=self._attempt)
-                self.reporter.set_state(State.RETRYING, error.report(), self._attempt)
+                self.reporter.set_state(State.RETRYING, error, self._attempt)
                 return interval
             spent = f" Headrace gave up after {self._attempt} attempts." if self._attempt else ""
             error.message += f"{spent} Once the cause is mended, run `headrace resume`."
         self._abort(error)
         return 0
 
-    def _abort(self, error: HeadraceError) -> None:
+    def _abort(self, error: ErrorReport) -> None:
         log.error(error.message, reason=error.reason, handler=error.handler, action="ABORT")
         self.reporter.state.abort = Abort(
-            error=error.report(), settings=self._digest(error.edge), behind_since=self.reporter.behind_since
+            error=error, settings=self._digest(error.edge), behind_since=self.reporter.behind_since
         )
         self._show_stop()
         self.reporter.save()

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.policy.admission import handler_problems
-from headrace.policy.duplicates import Refusal, settle_duplicates
+from headrace.policy.admission.duplicates import Refusal, settle_duplicates
+from headrace.policy.admission.review import handler_problems
 from headrace.spec.base import fingerprint
 from headrace.spec.handler import APPLIER_EDGES, CAPTURE_EDGES
-from headrace.spec.module import ApplierConfig, CaptureConfig, Handler, ModuleConfig
+from headrace.spec.module import AnyConfig, ApplierConfig, CaptureConfig, Handler
 from headrace.spec.names import resolve_names
 from headrace.spec.resources import ErrorHandler, ReplicationGraph, resume_annotation
 
 CAPTURE = "capture"
 
 
-def module_configs(
-    graph: ReplicationGraph, handlers: Sequence[ErrorHandler]
-) -> dict[str, CaptureConfig | ApplierConfig]:
+def module_configs(graph: ReplicationGraph, handlers: Sequence[ErrorHandler]) -> dict[str, AnyConfig]:
     """Keyed `capture` and `applier/<target>`. Handlers of other graphs, and refused ones, are left out."""
     meta, spec = graph.metadata, graph.spec
     accepted = accepted_handlers(graph, handlers)
@@ -27,7 +25,7 @@ def module_configs(
         "queue": spec.queue,
         "resync_policy": spec.resync_policy,
     }
-    configs: dict[str, CaptureConfig | ApplierConfig] = {
+    configs: dict[str, AnyConfig] = {
         CAPTURE: CaptureConfig(
             **shared,
             handlers=[handler for handler in accepted if handler.spec.edge in CAPTURE_EDGES],
@@ -68,7 +66,3 @@ def accepted_handlers(graph: ReplicationGraph, handlers: Sequence[ErrorHandler])
     own = sorted(handlers_of(graph, handlers), key=lambda handler: handler.metadata.name)
     refused = refusals(own)
     return [Handler(name=h.metadata.name, spec=h.spec) for h in own if h.metadata.name not in refused]
-
-
-def config_hash(config: ModuleConfig) -> str:
-    return fingerprint(config)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
 
-from headrace.spec.rules import Immutable, Rule
+from headrace.spec.rules import FieldsRule, Immutable
 
 
 class Model(BaseModel):
@@ -29,7 +29,7 @@ class Spec(Model):
 
     model_config = ConfigDict(extra="forbid")
 
-    rules: ClassVar[tuple[Rule, ...]] = ()
+    rules: ClassVar[tuple[FieldsRule, ...]] = ()
     immutable: ClassVar[tuple[Immutable, ...]] = ()
 
     @classmethod

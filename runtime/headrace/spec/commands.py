@@ -144,3 +144,7 @@ class Verified(Model):
 
 def problem(reason: str, message: str, cure: str = "") -> Finding:
     return Finding(severity="error", reason=reason, message=message, cure=cure)
+
+
+def warning(reason: str, message: str, cure: str = "") -> Finding:
+    return Finding(severity="warning", reason=reason, message=message, cure=cure)

@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from headrace.spec.base import Spec
-from headrace.spec.rules import Immutable, Rule, Shape
-from headrace.spec.shapes import Brokers, ChangeTopicName, Host, Identifier, SecretKey, SecretName, TopicName
+from headrace.spec.patterns import Brokers, ChangeTopicName, Host, Identifier, SecretKey, SecretName, TopicName
+from headrace.spec.rules import FieldsRule, Immutable, TextPattern
 
 _Setting = Annotated[
     str,
@@ -16,9 +16,11 @@ _Setting = Annotated[
 ]
 _Endpoint = Annotated[
     str,
-    Shape(r"https?://[-A-Za-z0-9_.:\[\]]+(/[!-~]*)?", 2048, "give an https:// address, with no user or password in it"),
+    TextPattern(
+        r"https?://[-A-Za-z0-9_.:\[\]]+(/[!-~]*)?", 2048, "give an https:// address, with no user or password in it"
+    ),
 ]
-_Region = Annotated[str, Shape(r"[a-z]+(-[a-z]+)+-[0-9]+", 32, "give an AWS region, such as eu-west-1")]
+_Region = Annotated[str, TextPattern(r"[a-z]+(-[a-z]+)+-[0-9]+", 32, "give an AWS region, such as eu-west-1")]
 
 
 class SecretRef(Spec):
@@ -73,25 +75,25 @@ class Connection(Spec):
     """TLS settings, which override those in the connection string."""
 
     rules = (
-        Rule(
+        FieldsRule(
             "uriSecretRef",
             "give either uriSecretRef, or host with database and credentialsSecretRef",
             "has(self.uriSecretRef) != has(self.host)",
             lambda self: (self.uri_secret_ref is None) != (self.host is None),
         ),
-        Rule(
+        FieldsRule(
             "uriSecretRef",
             "the connection string holds the port, database and credentials; remove those fields, or use host",
             "!has(self.uriSecretRef) || !(has(self.port) || has(self.database) || has(self.credentialsSecretRef))",
             lambda self: not (self.uri_secret_ref and (self.port or self.database or self.credentials_secret_ref)),
         ),
-        Rule(
+        FieldsRule(
             "database",
             "name the database to connect to on host",
             "!has(self.host) || has(self.database)",
             lambda self: bool(not self.host or self.database),
         ),
-        Rule(
+        FieldsRule(
             "credentialsSecretRef",
             "name a Secret with the keys username and password",
             "!has(self.host) || has(self.credentialsSecretRef)",
@@ -100,18 +102,18 @@ class Connection(Spec):
     )
 
 
-def _field_of(types: tuple[str, ...], name: str, *, required: bool = True) -> Rule:
+def _field_of(types: tuple[str, ...], name: str, *, required: bool = True) -> FieldsRule:
     """The rule that a field of Authentication goes with these types alone."""
     field, named = to_camel(name), " or ".join(types)
     applies = f"self.type in {list(types)}"
     if required:
-        return Rule(
+        return FieldsRule(
             field,
             f"give {field} if type is {named}, and remove it otherwise",
             f"has(self.{field}) == ({applies})",
             lambda self: (getattr(self, name) is not None) == (self.type in types),
         )
-    return Rule(
+    return FieldsRule(
         field,
         f"{field} is only for type {named}; remove it",
         f"!has(self.{field}) || {applies}",
@@ -169,7 +171,7 @@ class ChangeTopic(Spec):
     """Kafka settings of the change topic, such as retention.ms."""
 
     rules = (
-        Rule(
+        FieldsRule(
             "config",
             "compaction would discard changes; set cleanup.policy to delete, or leave it out",
             "!has(self.config) || !('cleanup.policy' in self.config) || self.config['cleanup.policy'] == 'delete'",
@@ -193,7 +195,7 @@ class Queue(Spec):
     """Authenticate with SASL."""
 
     rules = (
-        Rule(
+        FieldsRule(
             "tls",
             "MSK takes IAM logins only over TLS; add tls: {}",
             "has(self.tls) || !has(self.authentication) || self.authentication.type != 'aws-msk-iam'",

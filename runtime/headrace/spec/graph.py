@@ -7,9 +7,9 @@ from pydantic import Field
 from headrace.spec.base import Spec
 from headrace.spec.connections import Connection, Queue
 from headrace.spec.mappings import TableMapping
+from headrace.spec.patterns import Identifier, Size, SlotName, TargetName
 from headrace.spec.pods import Pods
-from headrace.spec.rules import Immutable, Rule
-from headrace.spec.shapes import Identifier, Size, SlotName, TargetName
+from headrace.spec.rules import FieldsRule, Immutable
 
 
 class TableSelector(Spec):
@@ -90,7 +90,7 @@ class Target(Spec):
     """Settings of this applier's pod."""
 
     rules = (
-        Rule(
+        FieldsRule(
             "metadataSchema",
             "PostgreSQL reserves names that start with pg_; choose another",
             "!has(self.metadataSchema) || !self.metadataSchema.startsWith('pg_')",

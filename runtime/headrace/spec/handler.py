@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from headrace.spec.base import Spec
-from headrace.spec.rules import Rule
-from headrace.spec.shapes import GraphName, TargetName
+from headrace.spec.patterns import GraphName, TargetName
+from headrace.spec.rules import FieldsRule
 
 
 class Edge(StrEnum):
@@ -53,8 +53,8 @@ _EDGES = {
 }
 
 
-def _only(error_type: ErrorType, field: str, allowed: tuple[str, ...]) -> Rule:
-    return Rule(
+def _only(error_type: ErrorType, field: str, allowed: tuple[str, ...]) -> FieldsRule:
+    return FieldsRule(
         field,
         f"{error_type} does not go with this {field}; set {field} to {' or '.join(allowed)}",
         f"self.type != '{error_type}' || self.{field} in {[str(value) for value in allowed]}",
@@ -62,8 +62,8 @@ def _only(error_type: ErrorType, field: str, allowed: tuple[str, ...]) -> Rule:
     )
 
 
-def _data_only(field: str) -> Rule:
-    return Rule(
+def _data_only(field: str) -> FieldsRule:
+    return FieldsRule(
         field,
         f"a CONNECTION_ERROR concerns no row; remove {field}",
         f"!has(self.{field}) || self.type != 'CONNECTION_ERROR'",
@@ -107,25 +107,25 @@ class HandlerSpec(Spec):
         *(_only(error_type, "edge", edges) for error_type, edges in _EDGES.items()),
         _data_only("opcodes"),
         _data_only("tables"),
-        Rule(
+        FieldsRule(
             "subtype",
             "only CONSTRAINT_VIOLATION has subtypes; remove subtype, or change type",
             "!has(self.subtype) || self.type == 'CONSTRAINT_VIOLATION'",
             lambda self: self.subtype is None or self.type == ErrorType.CONSTRAINT,
         ),
-        Rule(
+        FieldsRule(
             "continueMax",
             "continueMax limits CONTINUE; remove it, or set action to CONTINUE",
             "!has(self.continueMax) || self.action == 'CONTINUE'",
             lambda self: self.continue_max is None or self.action == Action.CONTINUE,
         ),
-        Rule(
+        FieldsRule(
             "retry",
             "retry is for CONNECTION_ERROR with RETRY; remove it, or change type and action",
             "!has(self.retry) || self.type == 'CONNECTION_ERROR' && self.action == 'RETRY'",
             lambda self: self.retry is None or (self.type, self.action) == (ErrorType.CONNECTION, Action.RETRY),
         ),
-        Rule(
+        FieldsRule(
             "target",
             "capture serves every target; remove target, or set edge to queue-applier or applier-target",
             "!has(self.target) || self.edge in ['queue-applier', 'applier-target']",

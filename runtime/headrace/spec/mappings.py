@@ -7,8 +7,8 @@ from pydantic import Field
 
 from headrace.spec.base import Spec
 from headrace.spec.connections import SecretRef
-from headrace.spec.rules import Rule
-from headrace.spec.shapes import OBJECT_NAME, SECRET_KEY
+from headrace.spec.patterns import OBJECT_NAME, SECRET_KEY
+from headrace.spec.rules import FieldsRule
 
 
 class HmacKeyRef(SecretRef):
@@ -31,12 +31,12 @@ class ColumnMapping(Spec):
     """The key for the formula's hmac() function."""
 
     rules = (
-        Rule(
+        FieldsRule(
             "name",
             "name the incoming column, or give to and formula for a computed one",
             "has(self.name) || has(self.to) && has(self.formula)",
         ),
-        Rule(
+        FieldsRule(
             "drop",
             "a dropped column has no to or formula; remove those, or drop",
             "!(has(self.drop) && self.drop && (has(self.to) || has(self.formula)))",

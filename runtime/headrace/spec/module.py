@@ -51,11 +51,11 @@ class ApplierConfig(ModuleConfig):
     target: Target
 
 
-def parse_config(text: str) -> CaptureConfig | ApplierConfig:
-    adapter: TypeAdapter[CaptureConfig | ApplierConfig] = TypeAdapter(
-        Annotated[CaptureConfig | ApplierConfig, Field(discriminator="role")]
-    )
-    return adapter.validate_json(text)
+AnyConfig = Annotated[CaptureConfig | ApplierConfig, Field(discriminator="role")]
+
+
+def parse_config(text: str) -> AnyConfig:
+    return TypeAdapter[AnyConfig](AnyConfig).validate_json(text)
 
 
 def secret_keys(config: ModuleConfig) -> dict[str, list[str]]:

@@ -18,6 +18,11 @@ MODULE_LABEL = f"{GROUP}/module"
 TARGET_LABEL = f"{GROUP}/target"
 
 
+def module_selector(graph: str, module: str) -> dict[str, str]:
+    role, _, target = module.partition("/")
+    return {GRAPH_LABEL: graph, MODULE_LABEL: role} | ({TARGET_LABEL: target} if target else {})
+
+
 def resume_annotation(target: str | None = None) -> str:
     """The annotation whose every new value resumes the graph, or one target of it."""
     return f"{GROUP}/resume.{target}" if target else f"{GROUP}/resume"

@@ -14,7 +14,7 @@ VALIDATIONS = "x-kubernetes-validations"
 
 
 @dataclass(frozen=True)
-class Rule:
+class FieldsRule:
     """A condition on several fields of a model, reported at the field that the user should change."""
 
     field: str
@@ -46,7 +46,7 @@ class Immutable:
 
 
 @dataclass(frozen=True)
-class Shape:
+class TextPattern:
     """Annotates a string that must match a pattern, so that a mismatch is answered with the cure."""
 
     pattern: str

@@ -11,7 +11,7 @@ from typing import Any, cast
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from headrace.policy.errors import HeadraceError, Unreachable
+from headrace.policy.errors.exceptions import HeadraceError, Unreachable
 from headrace.spec.handler import Edge
 
 TIMEOUT_SECONDS = 5

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from headrace.policy.continuity import Commit
 from headrace.rows import Column, Relation
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
@@ -57,6 +58,8 @@ class Partition(Model):
     attached_by: int
     came_filled: bool
     """It may have had rows when it was attached. Worked out only for one that is new since the last catalog."""
+    was_attached: bool = False
+    """It came by ATTACH PARTITION, and was not created as one."""
     path: list[int] = Field(default_factory=list)
     """The transactions that attached it and each partition above it."""
     is_empty: bool = False
@@ -175,9 +178,9 @@ class CopyStart(Model):
     digests: dict[str, Digest] | None = None
 
     @property
-    def gradely_id(self) -> int:
+    def commit(self) -> Commit:
         # Commit LSNs are even, so this names no transaction, and it sorts where the copy stands.
-        return self.lsn - 1
+        return Commit(self.lsn - 1, 0, 0)
 
 
 class SkippedVector(Model):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from headrace.policy.errors import FormatTooNew, HeadraceError, NotReady
+from headrace.policy.errors.exceptions import FormatTooNew, HeadraceError, NotReady
 from headrace.spec.handler import Edge
 from headrace.stream.frames import DamagedFrame, Frame, Header, NewerFrame, decode_record, unpack_body
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka

@@ -1,13 +1,12 @@
 """The record of a change that failed, and its form in the error and conflict topics."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import to_json
 
+from headrace.policy.errors.failed_change import FailedChange
 from headrace.rows import Relation, Row, to_named
-from headrace.spec.handler import Action, ErrorType, Subtype
-from headrace.spec.tables import TableName
 
 _VALUE_CHARACTERS = 128
 _HEADER_ROOM = 4_096
@@ -16,23 +15,6 @@ MOST_RECORD_BYTES = 900_000
 
 KafkaRecord = tuple[str, bytes, list[tuple[str, bytes]]]
 """Key, value and headers."""
-
-
-class ErrorRecord(NamedTuple):
-    source_id: int
-    gradely_id: int
-    seq: int
-    xid: int
-    table: TableName
-    """The table that the change was bound for."""
-    opcode: str
-    type: ErrorType
-    subtype: Subtype | None
-    sql_state: str
-    message: str
-    handler: str | None
-    action: Action
-    vector: dict[str, Any]
 
 
 def describe_vector(relation: Relation, old: Row | None, new: Row | None) -> dict[str, Any]:
@@ -47,25 +29,26 @@ def describe_vector(relation: Relation, old: Row | None, new: Row | None) -> dic
     return vector
 
 
-def to_kafka(record: ErrorRecord, vector: bytes, target: str, limit: int) -> KafkaRecord:
-    """`vector` is the record's own, as JSON."""
-    row: dict[str, str | None] = record.vector.get("new") or record.vector.get("old") or {}
+def to_kafka(failed: FailedChange, vector: bytes, source_id: int, target: str, limit: int) -> KafkaRecord:
+    """`vector` is the change's own, as JSON."""
+    row: dict[str, str | None] = failed.vector.get("new") or failed.vector.get("old") or {}
+    failure, handler = failed.failure, failed.decision.handler
     value = to_json(
         {
-            "gradely_id": record.gradely_id,
-            "source_id": record.source_id,
-            "opcode": "D" if record.opcode == "T" else record.opcode,
-            "exception": {"sql_state": record.sql_state, "vendor_code": 0},
+            "gradely_id": failed.commit.lsn,
+            "source_id": source_id,
+            "opcode": "D" if failed.opcode == "T" else failed.opcode,
+            "exception": {"sql_state": failure.sql_state, "vendor_code": 0},
             "vector": {name: text[:_VALUE_CHARACTERS] for name, text in row.items() if text is not None},
         }
     )
-    headers = _common_headers(record.table, target, record.type, record.subtype, record.handler, record.action)
+    headers = _common_headers(failed.destination, target, failure.type, failure.subtype, handler, failed.action)
     if len(vector) > min(limit, MOST_RECORD_BYTES) - len(value) - _HEADER_ROOM:
-        key = {name: text and text[:_VALUE_CHARACTERS] for name, text in row.items() if name in record.vector["key"]}
+        key = {name: text and text[:_VALUE_CHARACTERS] for name, text in row.items() if name in failed.vector["key"]}
         headers = [*headers, ("key", to_json(key)), ("truncated", b"true")]
     else:
         headers = [*headers, ("vector", vector)]
-    return f"{record.source_id}:{record.gradely_id}:{record.seq}:{target}", value, headers
+    return f"{source_id}:{failed.name}:{target}", value, headers
 
 
 @lru_cache

@@ -1,8 +1,8 @@
 """A producer whose every record is either acknowledged or raised as an error."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -13,10 +13,11 @@ _PATIENCE_SECONDS = 30
 
 
 class Sender:
-    def __init__(self, kafka: Kafka, check: Callable[[], None], settings: dict[str, Any]) -> None:
+    def __init__(self, kafka: Kafka, check: Callable[[], None], settings: dict[str, Any] | None = None) -> None:
+        """`check` is called during every wait, and may raise to end it."""
         self._kafka = kafka
         self._check = check
-        self._settings = settings
+        self._settings = settings or {}
         self._producer: Any = None
         self._error: tuple[KafkaError, str | None] | None = None
         self._heard = 0.0
@@ -74,13 +75,3 @@ class Sender:
             self._error = self._error or (error, message.topic())
         elif self.on_acknowledged and not self._error:
             self.on_acknowledged(message)
-
-
-@contextmanager
-def open_sender(kafka: Kafka, check: Callable[[], None], settings: dict[str, Any] | None = None) -> Iterator[Sender]:
-    """`check` is called during every wait, and may raise to end it."""
-    sender = Sender(kafka, check, settings or {})
-    try:
-        yield sender
-    finally:
-        sender.close()

@@ -1,7 +1,6 @@
 """Creating the graph's topics, and noticing when one is lost or replaced."""
 
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
-from headrace.policy.errors import HeadraceError, NotReady, Unreachable
+from headrace.policy.errors.exceptions import HeadraceError, NotReady, Unreachable
 from headrace.stream.kafka import TIMEOUT_SECONDS, Kafka
 from headrace.stream.replicas import ClusterDefaults
+from headrace.threads import background, poll
 
 _WATCH_SECONDS = 2
 _CLUSTERS_CHOICE = -1
@@ -61,12 +61,7 @@ class Topics:
         self.await_creation(list(configs), TIMEOUT_SECONDS)
 
     def await_creation(self, names: Sequence[str], seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not self.exist(names):
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.1)
-        return True
+        return poll(lambda: self.exist(names), seconds, interval=0.1)
 
     def configure(self, name: str, config: Mapping[str, str]) -> None:
         current = self._config(name)
@@ -84,7 +79,7 @@ class Topics:
         try:
             self.ids(names)
         except Unreachable as error:
-            if error.reason != "TopicMissing":
+            if error.report.reason != "TopicMissing":
                 raise
             return False
         return True
@@ -110,9 +105,8 @@ class Topics:
     @contextmanager
     def watch(self, names: Sequence[str]) -> Iterator["Watch"]:
         watch = Watch(self.ids(names))
-        done = threading.Event()
 
-        def look() -> None:
+        def look(done: threading.Event) -> None:
             doubted = False
             while not done.wait(0 if doubted else _WATCH_SECONDS):
                 try:
@@ -126,19 +120,13 @@ class Topics:
                         return
                     doubted = True
 
-        threading.Thread(target=look, name="topics", daemon=True).start()
-        try:
+        with background("topics", look):
             yield watch
-        finally:
-            done.set()
 
     def _cluster_defaults(self) -> ClusterDefaults:
         node = self._result(self._admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)).nodes[0]
-        resource = ConfigResource(ResourceType.BROKER, str(node.id))
-        future = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource]
         # It takes a right on the whole cluster, which a graph's user need not have.
-        entries = self._result(future, tolerate=_HIDDEN) or {}
-        values = {name: entry.value for name, entry in entries.items()}
+        values = self._config(str(node.id), ResourceType.BROKER, tolerate=_HIDDEN)
         return ClusterDefaults(
             *(int(values.get(it) or 1) for it in ("default.replication.factor", "min.insync.replicas"))
         )
@@ -158,9 +146,8 @@ class Topics:
     def _could_create(self, name: str, replicas: int) -> bool:
         """Whether there are brokers enough. Any other objection is for the real creation to report."""
         topics = [NewTopic(name, 1, replicas)]
-        error = self._admin.create_topics(topics, validate_only=True, request_timeout=4 * TIMEOUT_SECONDS)[
-            name
-        ].exception()
+        futures = self._admin.create_topics(topics, validate_only=True, request_timeout=4 * TIMEOUT_SECONDS)
+        error = futures[name].exception()
         return not (error and error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR)
 
     def _compare(self, names: Sequence[str], ids: Sequence[str]) -> None:
@@ -168,12 +155,10 @@ class Topics:
             if before != now:
                 raise Unreachable(self._kafka.edge, "TopicRecreated", f"Topic {name} was deleted and created again.")
 
-    def _config(self, name: str) -> dict[str, str]:
-        resource = ConfigResource(ResourceType.TOPIC, name)
-        entries = self._result(
-            self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource], name
-        )
-        return {key: entry.value for key, entry in entries.items()}
+    def _config(self, name: str, kind: Any = ResourceType.TOPIC, tolerate: Sequence[int] = ()) -> dict[str, str]:
+        resource = ConfigResource(kind, name)
+        future = self._admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource]
+        return {key: entry.value for key, entry in (self._result(future, name, tolerate) or {}).items()}
 
     def _result(self, future: Future[Any], topic: str | None = None, tolerate: Sequence[int] = ()) -> Any:
         try:

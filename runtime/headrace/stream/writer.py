@@ -5,7 +5,7 @@ from collections import deque
 
 from confluent_kafka import Message
 
-from headrace.policy.errors import Contention
+from headrace.policy.errors.exceptions import Contention
 from headrace.spec.handler import Edge
 from headrace.stream.frames import Checkpoint, Header, encode_record, pack_body
 from headrace.stream.sender import Sender

@@ -7,18 +7,18 @@ from functools import partial
 
 from headrace.mapping.formula import dates, decimals, floats, intervals, texts
 from headrace.mapping.formula.casts import CAST_NAMES
-from headrace.mapping.formula.kinds import Operation, Signature, signature
+from headrace.mapping.formula.kinds import Operation, Overload, signature
 from headrace.mapping.formula.operators import OPERATORS
 
 MAX_ARGUMENTS = 100
 DIGESTS = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
 
 
-def _optional(required: str, optional: str, result: str, operation: Operation) -> list[Signature]:
+def _optional(required: str, optional: str, result: str, operation: Operation) -> list[Overload]:
     return [signature(required, result, operation), signature(f"{required} {optional}", result, operation)]
 
 
-def _to_whole(rounding: str, of_float: Callable[[float], int]) -> list[Signature]:
+def _to_whole(rounding: str, of_float: Callable[[float], int]) -> list[Overload]:
     return [
         signature("integer", "integer", "{}"),
         signature("numeric", "numeric", partial(decimals.rounded, rounding)),
@@ -26,7 +26,7 @@ def _to_whole(rounding: str, of_float: Callable[[float], int]) -> list[Signature
     ]
 
 
-def _to_places(rounding: str) -> list[Signature]:
+def _to_places(rounding: str) -> list[Overload]:
     def of_float(number: float, places: int) -> object:
         return decimals.rounded(rounding, floats.to_numeric(number), places)
 
@@ -36,11 +36,11 @@ def _to_places(rounding: str) -> list[Signature]:
     ]
 
 
-def _field(operation: Operation, *kinds: str) -> list[Signature]:
+def _field(operation: Operation, *kinds: str) -> list[Overload]:
     return [signature(kind, "integer", operation) for kind in (*kinds, "timestamptz")]
 
 
-FUNCTIONS: dict[str, list[Signature]] = {
+FUNCTIONS: dict[str, list[Overload]] = {
     "upper": [signature("text", "text", "{}.upper()")],
     "lower": [signature("text", "text", "{}.lower()")],
     "length": [signature("text", "integer", len), signature("bytea", "integer", len)],

@@ -25,7 +25,7 @@ Operation = str | Callable[..., object]
 """A function of values that are not NULL, or Python source with a {} for each, which saves the call."""
 
 
-class Signature(NamedTuple):
+class Overload(NamedTuple):
     parameters: tuple[Kind, ...]
     result: Kind
     operation: Operation
@@ -65,5 +65,5 @@ WRITTEN_AS_TEXT = {Kind.UUID, Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTA
 """What a quoted literal may stand for. Numbers are left out, or '1' + row.id would add instead of failing."""
 
 
-def signature(parameters: str, result: str, operation: Operation) -> Signature:
-    return Signature(tuple(map(Kind, parameters.split())), Kind(result), operation)
+def signature(parameters: str, result: str, operation: Operation) -> Overload:
+    return Overload(tuple(map(Kind, parameters.split())), Kind(result), operation)

@@ -4,11 +4,11 @@ from datetime import datetime
 
 from headrace.mapping.formula import dates, decimals, floats, intervals, texts
 from headrace.mapping.formula.decimals import EXACT
-from headrace.mapping.formula.kinds import Signature, signature
+from headrace.mapping.formula.kinds import Overload, signature
 
 _STAMPS = ("timestamp", "timestamptz")
 
-OPERATORS: dict[str, list[Signature]] = {
+OPERATORS: dict[str, list[Overload]] = {
     "+": [
         signature("integer integer", "integer", "({} + {})"),
         signature("numeric numeric", "numeric", EXACT.add),

@@ -10,7 +10,7 @@ from itertools import count
 
 from headrace.mapping.errors import Fault
 from headrace.mapping.formula.casts import CASTS
-from headrace.mapping.formula.kinds import WIDENINGS, WRITTEN_AS_TEXT, Kind, Operation, Signature
+from headrace.mapping.formula.kinds import WIDENINGS, WRITTEN_AS_TEXT, Kind, Operation, Overload
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Terms:
                 return [self.cast(term, kind) for term in terms]
         raise Fault("42804", f"{what} cannot mix {' and '.join(kinds)}; add a cast, such as text() or numeric()")
 
-    def resolve(self, name: str, signatures: Sequence[Signature], arguments: Sequence[Term]) -> Term:
+    def resolve(self, name: str, signatures: Sequence[Overload], arguments: Sequence[Term]) -> Term:
         candidates = [each for each in signatures if len(each.parameters) == len(arguments)]
         for read_literals in (False, True):
             for parameters, result, operation in candidates:

@@ -1,0 +1,1 @@
+"""The applier's side of the command line, with one file for each verb."""

@@ -1,0 +1,1 @@
+"""The target's transactions, in which rows, records and position commit together."""

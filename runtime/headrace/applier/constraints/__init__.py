@@ -1,0 +1,1 @@
+"""Checks the foreign keys and deferrable constraints that PostgreSQL's replica mode leaves unchecked."""

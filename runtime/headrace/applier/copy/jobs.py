@@ -1,0 +1,98 @@
+"""What a command asks the running session to do at a point of the stream, and the answer that it waits for."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace.applier.commit.transaction import Transaction
+from headrace.applier.state.store import MetadataStore
+from headrace.module.reporter import Reporter
+from headrace.policy.errors.exceptions import Refused
+from headrace.policy.errors.failed_change import FailedChange
+from headrace.spec.commands import Conflict, Verified
+from headrace.spec.report import State
+from headrace.stream.messages import CopyStart, Digest, Keys
+
+_MOST_FAILURES_KEPT = 10_000
+
+
+@dataclass(eq=False)
+class CommandJob:
+    tables: list[str]
+    mends: bool = False
+    resolution: str = "repaired"
+    records: list[Conflict] = field(default_factory=list)
+    """The records that it closes. With none it covers whole tables."""
+    keys: Keys | None = None
+    """The rows to fetch from the source. Without them, all are fetched."""
+    action: Callable[[Transaction], None] | None = None
+    """Makes it a job that needs nothing of the source. Called within a transaction of the session's."""
+    at_position: Callable[[MetadataStore], None] | None = None
+    """Makes it a request for digests. Called while the target stands at the position that they will be of."""
+    digests_at: int | None = None
+    digests: dict[str, Digest] = field(default_factory=dict)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    done: threading.Event = field(default_factory=threading.Event)
+    results: dict[str, Verified] = field(default_factory=dict)
+    """By source table."""
+    failed: list[dict[str, Any]] = field(default_factory=list)
+    """Changes that could not be applied."""
+    problem: str = ""
+
+    def note_failures(self, changes: Iterable[FailedChange]) -> None:
+        for failed in changes:
+            self.problem = failed.summary
+            if len(self.failed) < _MOST_FAILURES_KEPT:
+                self.failed.append(failed.vector)
+
+
+class CommandJobs:
+    def __init__(self, target: str, reporter: Reporter) -> None:
+        self.reporter = reporter
+        self._target = target
+        self.open: dict[str, CommandJob] = {}
+        """Replaced, never changed in place, since commands and the session read it from different threads."""
+        self._lock = threading.Lock()
+
+    def require_running(self) -> None:
+        report = self.reporter.state.report
+        if report.state == State.SUSPENDED:
+            raise Refused(f"The applier of {self._target} is suspended; run `headrace resume` first.")
+        if report.error and report.state in (State.ABORTED, State.PENDING):
+            raise Refused(f"The applier of {self._target} is {report.state.lower()}. {report.error.message}")
+
+    def run(self, job: CommandJob) -> Iterator[None]:
+        """Hands it to the session, and yields until it is done."""
+        with self._lock:
+            self.open = self.open | {job.id: job}
+        try:
+            while not job.done.wait(1):
+                self.require_running()
+                yield None
+        finally:
+            self.finish(job)
+
+    def answered_by(self, start: CopyStart, store: MetadataStore) -> CommandJob | None:
+        """The job that this copy completes. The empty one that marks a position for digests completes none."""
+        job = self.open.get(start.errand or "")
+        if job and job.at_position and start.digests is None:
+            if job.digests_at is None and start.lsn == store.position.lsn:
+                job.digests_at = start.lsn
+                job.at_position(store)
+            return None
+        if job and start.digests is not None and start.lsn == job.digests_at:
+            job.digests = start.digests
+        return job
+
+    def finish(self, job: CommandJob) -> None:
+        with self._lock:
+            self.open = {id: it for id, it in self.open.items() if it is not job}
+        job.done.set()
+
+    def abandon(self, why: str) -> None:
+        """For when the applier passes over a part of the stream, which may have held their answers."""
+        for job in self.open.values():
+            job.problem = why
+            self.finish(job)

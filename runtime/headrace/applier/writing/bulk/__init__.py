@@ -1,0 +1,1 @@
+"""Writes a batch with a few statements for each table."""

@@ -1,0 +1,1 @@
+"""Reads the definitions of the selected tables from the source's catalog."""

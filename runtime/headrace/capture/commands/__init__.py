@@ -1,0 +1,1 @@
+"""Capture's side of the command line."""

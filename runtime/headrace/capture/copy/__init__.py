@@ -1,0 +1,1 @@
+"""Answers the appliers' requests for copies of tables."""

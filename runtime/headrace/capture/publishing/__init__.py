@@ -1,0 +1,1 @@
+"""Keeps the publications equal to the tables that are selected and safe to publish."""

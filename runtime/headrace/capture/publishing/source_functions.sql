@@ -1,0 +1,1 @@
+../../../../sql/source_functions.sql

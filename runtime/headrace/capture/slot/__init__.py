@@ -1,0 +1,1 @@
+"""The replication slot, and the connection over which the source sends its changes."""

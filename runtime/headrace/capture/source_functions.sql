@@ -1,1 +1,0 @@
-../../../sql/source_functions.sql

@@ -1,0 +1,1 @@
+"""Turns the source's messages into the frames of the change topic."""

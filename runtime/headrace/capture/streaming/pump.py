@@ -1,0 +1,91 @@
+"""Moves the source's messages into frames, and knows how far the stream has come."""
+
+from dataclasses import dataclass
+
+from headrace.capture.slot.replication import ReplicationStream
+from headrace.capture.streaming.framer import Framer
+from headrace.capture.streaming.progress import Progress
+from headrace.capture.streaming.transformer import Transformer
+from headrace.module.reporter import Reporter
+from headrace.stream import pgoutput
+
+_IDLE_POSITION_SECONDS = 5
+_IDLE_FRAME_SECONDS = 3600
+_WAIT_SECONDS = 0.2
+
+
+@dataclass
+class Pump:
+    _stream: ReplicationStream
+    _transformer: Transformer
+    _framer: Framer
+    _progress: Progress
+    _reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.lsn = 0
+        """How far the source's stream has been read."""
+        self._held: list[bytes] = []
+
+    @property
+    def is_past_repeats(self) -> bool:
+        """Until then the source sends again what Kafka has, which is our only proof that it is the same source."""
+        return self.lsn >= self._transformer.replay.reached
+
+    @property
+    def is_between_transactions(self) -> bool:
+        return self._framer.is_between_units and not self._transformer.in_transaction
+
+    def step(self, stop_at: int | None = None) -> None:
+        burst, self._held = self._held or self._stream.read(_WAIT_SECONDS), []
+        if stop_at is not None:
+            burst = self._cut(burst, stop_at)
+        out: list[bytes] = []
+        try:
+            self._transformer.process(burst, out)
+        finally:
+            self._framer.add(out)
+        self._note_position(burst)
+        self._framer.writer.poll()
+        if self.is_past_repeats:
+            self._stream.durable_lsn = self._framer.writer.durable_lsn
+
+    def run_to(self, lsn: int) -> int:
+        """Sends exactly the transactions that committed before `lsn`, and returns the next frame's offset."""
+        while self.lsn < lsn or self._transformer.in_transaction:
+            self.step(stop_at=lsn)
+        self._framer.advance(lsn)
+        return self._framer.writer.offset
+
+    def send_position(self, awaited_lsn: int) -> None:
+        """Between transactions: tells the appliers how far an idle stream has come, at once if someone waits for it."""
+        stream, framer, sent = self._stream, self._framer, self._framer.writer.checkpoint.lsn
+        is_urgent = stream.is_urgent or any(sent < it <= self.lsn for it in (self._progress.wanted_lsn, awaited_lsn))
+        if framer.is_quiet_for(
+            (0 if is_urgent else _IDLE_POSITION_SECONDS) if self.lsn > sent else _IDLE_FRAME_SECONDS
+        ):
+            framer.advance(self.lsn)
+        if stream.is_urgent:
+            framer.writer.flush()
+            stream.durable_lsn, stream.is_urgent = framer.writer.durable_lsn, False
+            stream.send_status()
+
+    def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
+        for at, message in enumerate(burst):
+            if message[0] == pgoutput.BEGIN and pgoutput.decode_begin(message).lsn >= lsn:
+                self._held, self.lsn = burst[at:], max(self.lsn, lsn)
+                return burst[:at]
+        return burst
+
+    def _note_position(self, burst: list[bytes]) -> None:
+        transformer, reporter = self._transformer, self._reporter
+        reporter.vectors, transformer.vectors = reporter.vectors + transformer.vectors, 0
+        if burst:
+            last = burst[-1]
+            reached = pgoutput.commit_end_lsn(last) if last[0] == pgoutput.COMMIT else transformer.commit.lsn
+            self.lsn = max(self.lsn, reached)
+        if not (transformer.in_transaction or self._held):
+            self.lsn = max(self.lsn, self._stream.sent_lsn)
+            transformer.replay.passed(self.lsn)
+        held_back = self._progress.first_past(self.lsn)
+        reporter.set_lag(pgoutput.unix_time(transformer.commit) if burst else held_back[1] if held_back else None)

@@ -1,0 +1,1 @@
+"""Reaches a graph where it runs: in a cluster, or under `headrace run`."""

@@ -1,0 +1,1 @@
+"""Reads graphs, handlers and Secrets from files."""

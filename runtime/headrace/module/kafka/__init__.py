@@ -1,0 +1,1 @@
+"""Signs a module in to Kafka."""

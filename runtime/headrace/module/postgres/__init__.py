@@ -1,0 +1,1 @@
+"""What both modules need of PostgreSQL: connections, composed SQL, types and comparisons."""

@@ -1,0 +1,1 @@
+"""Whether a manifest is valid, and whether it clashes with another."""

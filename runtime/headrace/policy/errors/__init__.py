@@ -1,0 +1,1 @@
+"""What kind an error is, and which handler takes it."""

@@ -1,0 +1,1 @@
+"""Derives the status of a graph and of its handlers from the modules' reports."""
