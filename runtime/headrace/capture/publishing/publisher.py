@@ -54,9 +54,10 @@ class Publisher:
             problem("TableMissing", f"Table {name} does not exist on the source; create it or correct source.tables.")
             for name in self.absent(tables)
         ]
+        setup = list(self._setup_findings(database, tables, found))
         problems = [finding for table in tables for finding in self._problems(database, table, found)]
         waiting = [warning("MappingWaits", it) for it in self.masking.awaited.values()]
-        return [*missing, *self._setup_findings(database, tables, found), *problems, *waiting]
+        return [*missing, *setup, *problems, *waiting]
 
     def _setup_findings(self, database: Database, tables: list[SourceTable], found: Publications) -> Iterator[Finding]:
         """What no single table lacks."""
@@ -69,6 +70,8 @@ class Publisher:
             owner = owners.most_common(1)[0][0] if owners else one(database, _DATABASE_OWNER)
             message = f"Role {role} may not publish the tables; install Headrace's functions as their owner, {owner}."
             yield problem("PrivilegeMissing", message, installation(database.info.dbname, role, owner))
+            # The tables are then judged as they will be, so that none is blamed for what this cures.
+            self.rights = rights.with_functions_of(owner)
         keyless = (part for it in tables if not self.selection.insert_only(it.name) for part in lacking_identity(it))
         if self._makes_full and not all(map(rights.may_make_full, keyless)):
             cure = f"GRANT EXECUTE ON FUNCTION headrace.{MAKE_FULL} TO {quote(role)};"

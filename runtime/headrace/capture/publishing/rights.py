@@ -54,12 +54,11 @@ class Rights(NamedTuple):
     def has_functions(self) -> bool:
         return self.functions >= set(_KEEPERS)
 
-    def uses_functions(self, *owners: str) -> bool:
-        """Whether the functions can alter what these roles own."""
-        return self.has_functions and self.functions_roles >= set(owners)
+    def with_functions_of(self, owner: str) -> "Rights":
+        return self._replace(functions=frozenset(_KEEPERS), functions_roles=frozenset([owner]))
 
     def may_alter(self, *owners: str) -> bool:
-        return self.own_roles >= set(owners) or self.uses_functions(*owners)
+        return self.own_roles >= set(owners) or (self.has_functions and self.functions_roles >= set(owners))
 
     def may_make_full(self, table: SourceTable) -> bool:
         return table.owner in self.own_roles or (MAKE_FULL in self.functions and table.owner in self.functions_roles)

@@ -78,7 +78,10 @@ def test_one_pipe_into_psql_for_each_side_sets_up_bare_servers(pipeline):
     pipeline.spec["source"] |= {"tables": [{"name": "shop.*"}], "keylessTables": "SetReplicaIdentityFull"}
     pipeline.write_manifest()
     for database in (pipeline.source, pipeline.target):
-        script = subprocess.check_output(["headrace", "check", "--sql", database.side, "-f", pipeline.manifest])
+        command = ["headrace", "check", "--sql", database.side, "-f", pipeline.manifest]
+        printed = subprocess.run(command, capture_output=True, check=True)
+        script = printed.stdout
+        assert b"error:" not in printed.stderr
         with database.server.connect() as turn:
             # As for any grant on a parameter.
             turn.execute("SELECT pg_advisory_lock(1)")
