@@ -192,6 +192,5 @@ def _first_message(frame: Frame) -> bytes:
 
 def _continues(frame: Frame, following: Frame) -> bool:
     """Whether the next frame holds whole transactions, and needs no more checking than this."""
-    header = following.header
-    adjacent = not header.opens and (header.offset, header.writer) == (frame.next_offset, frame.header.writer)
-    return adjacent and header.ends and _first_message(following)[0] == BEGIN
+    is_whole = following.header.ends and _first_message(following)[0] == BEGIN
+    return is_whole and frame.is_followed_by(following) and not following.header.opens

@@ -86,6 +86,9 @@ class Frame(NamedTuple):
     def next_offset(self) -> int:
         return self.header.offset + self.header.parts
 
+    def is_followed_by(self, other: "Frame") -> bool:
+        return (other.header.offset, other.header.writer) == (self.next_offset, self.header.writer)
+
 
 _compressor = zstandard.ZstdCompressor(level=1)
 

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from headrace.stream.kafka import Kafka
+from headrace.threads import poll
 
 _PATIENCE_SECONDS = 30
 
@@ -19,7 +19,7 @@ class Sender:
         self._check = check
         self._settings = settings or {}
         self._producer: Any = None
-        self._error: tuple[KafkaError, str | None] | None = None
+        self._errors: list[tuple[KafkaError, str | None]] = []
         self._heard = 0.0
         self.unacknowledged = 0
         self.on_acknowledged: Callable[[Message], None] | None = None
@@ -45,15 +45,11 @@ class Sender:
     def poll(self, seconds: float = 0) -> None:
         if self._producer is None:
             return
-        try:
-            self._producer.poll(seconds)
-        except KafkaException as error:
-            # A refused record also ends the producer, and the refusal says better why.
-            with suppress(KafkaException):
-                self._producer.poll(0)
-            self._error = self._error or (error.args[0], None)
-        if self._error:
-            raise self._kafka.failure(*self._error)
+        self._take_reports(seconds)
+        if self._errors:
+            # A refused record also ends the producer. The broker's refusal says better why, and may be reported last.
+            poll(lambda: self._take_reports(0), seconds=1)
+            raise self._kafka.failure(*max(self._errors, key=lambda it: it[0].code() > 0))
         if self.unacknowledged and time.monotonic() - self._heard > _PATIENCE_SECONDS:
             raise self._kafka.failure(KafkaError(KafkaError._MSG_TIMED_OUT))
         self._check()
@@ -68,10 +64,18 @@ class Sender:
             self._producer.purge(blocking=False)
             self._producer = None
 
+    def _take_reports(self, seconds: float) -> bool:
+        """Returns whether every record has had one."""
+        try:
+            self._producer.poll(seconds)
+        except KafkaException as error:
+            self._errors.append((error.args[0], None))
+        return not self.unacknowledged
+
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
         self.unacknowledged -= 1
         self._heard = time.monotonic()
         if error:
-            self._error = self._error or (error, message.topic())
-        elif self.on_acknowledged and not self._error:
+            self._errors.append((error, message.topic()))
+        elif self.on_acknowledged and not self._errors:
             self.on_acknowledged(message)

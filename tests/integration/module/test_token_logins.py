@@ -182,7 +182,7 @@ def test_aws_credentials_that_go_away_under_a_client_are_reported(tmp_path, monk
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     with pytest.raises(HeadraceError) as failure:
         wait_until(lambda: topics.exist(["default.any"]), "the token to expire", timeout=60)
-    assert failure.value.reason == "AuthenticationFailed"
+    assert failure.value.report.reason == "AuthenticationFailed"
 
 
 def test_a_discarded_client_survives_being_collected_by_its_own_renewal(tmp_path, monkeypatch, issuer, kafka):

@@ -70,7 +70,7 @@ class Resync:
             state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
 
     def repair(self, job: CommandJob) -> None:
-        """Of the rows that the errand's records name."""
+        """Of the rows that the job's records name."""
         plan, key = self._plan, repair_key(self._plan)
         positions = key[1] if key else plan.written
         rows = (row for it in job.records for row in mapped_rows(plan, it.vector, positions))

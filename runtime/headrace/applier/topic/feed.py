@@ -76,10 +76,7 @@ class Feed:
                     let_go()
                     holding = False
                 continue
-            if following.header.begins or (following.header.offset, following.header.writer) != (
-                frame.next_offset,
-                frame.header.writer,
-            ):
+            if following.header.begins or not frame.is_followed_by(following):
                 self._ahead = following
                 raise Abandoned
             frame = following
