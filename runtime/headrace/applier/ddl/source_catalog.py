@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from headrace.applier.ddl.source_changes import follow
+from headrace.applier.ddl.source_changes import follow, judge_new_columns
 from headrace.applier.ddl.target_watch import TargetWatch
 from headrace.applier.state.masking import recipes_of
 from headrace.applier.state.store import MetadataStore
@@ -58,8 +58,9 @@ class CatalogFollower:
         for name, state in self._store.unsettled().items():
             if state.partition_log.is_due(lsn):
                 self._store.edit(name).judge_partitions(lsn)
-            if state.new_columns and not state.need and state.columns_added_at <= lsn:
-                self._compare_new_columns(name, state)
+            is_due = state.new_columns and not state.need and state.columns_added_at <= lsn
+            if is_due and judge_new_columns(state, self._bind(state)):
+                self._store.edit(name)
 
     @property
     def is_review_due(self) -> bool:
@@ -128,28 +129,6 @@ class CatalogFollower:
             self._store.put(name, state)
             self._watch.distrust([name])
 
-    def _compare_new_columns(self, name: str, state: TableState) -> None:
-        """Adding a column changes the old rows unseen. That needs no copy if the target's rows changed alike."""
-        bound = self._bind(state)
-        if bound and (
-            computed := [it for it in state.new_columns if any(it in bound.inputs(name) for name in bound.computed)]
-        ):
-            cause = f"column {computed[0]} is new, and a formula gives its old rows' values"
-            self._store.edit(name).require_for_columns(dict.fromkeys(computed, "was added"), cause)
-        outputs = {bound.origin(it.name): it.name for it in bound.output.columns} if bound else {}
-        present = state.target.by_name if state.target else {}
-        lacking = [it for it in state.new_columns if it in outputs and outputs[it] not in present]
-        if (lacking, 0) == (state.new_columns, state.columns_added_at):
-            return
-        for origin in (it for it in state.new_columns if it in outputs and it not in lacking):
-            column, wanted = outputs[origin], state.backfills.pop(origin, state.facts.by_name[origin].backfill)
-            if state.target and column in state.target.generated:
-                state.source_changes[origin] = "was added"
-            elif column not in state.blank_columns or state.blank_columns.pop(column) != wanted:
-                cause = f"the old rows may have other values in new column {origin}"
-                state.require_for_columns({origin: "was added"}, cause)
-        self._store.edit(name).new_columns, state.columns_added_at = lacking, 0
-
 
 def _inherit(state: TableState, name: str, former: TableState) -> None:
     """It was renamed or detached, and the target's table may have been too, rows and all."""
@@ -157,8 +136,7 @@ def _inherit(state: TableState, name: str, former: TableState) -> None:
     state.require("resync", f"it was {'renamed' if is_renamed else 'detached'} on the source")
     state.need, state.missed_removals, state.detached_from = "resync", True, None if is_renamed else name
     if former.target and not former.had_own_rows:
-        state.inherited = (
-            [former.target.oid] if is_renamed else [*former.target.partitions, *former.target.former_partitions]
-        )
+        target = former.target
+        state.inherited = [target.oid] if is_renamed else [*target.partitions, *target.former_partitions]
     if is_renamed:
         state.leftovers, state.keeps_leftovers = former.leftovers, former.keeps_leftovers

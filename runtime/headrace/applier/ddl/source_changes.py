@@ -3,6 +3,7 @@
 from headrace.applier.state.partition_log import ATTACHED
 from headrace.applier.state.signatures import altered_columns, is_replaced
 from headrace.applier.state.tables import EVERY_COLUMN, TableState
+from headrace.mapping.bound import BoundMapping
 from headrace.stream.messages import NO_ROWS, Catalog, TableFacts
 
 
@@ -40,6 +41,28 @@ def follow_copy(state: TableState, facts: TableFacts, lsn: int) -> None:
         log.look_for_strays(snapshot)
         state.judge_partitions(lsn)
     log.note_copy(facts.partitions)
+
+
+def judge_new_columns(state: TableState, bound: BoundMapping | None) -> bool:
+    """A new column needs no copy if the target's old rows got the same values. Returns whether the state changed."""
+    outputs = {bound.origin(it.name): it.name for it in bound.output.columns} if bound else {}
+    present = state.target.by_name if state.target else {}
+    lacking = [it for it in state.new_columns if it in outputs and outputs[it] not in present]
+    if (lacking, 0) == (state.new_columns, state.columns_added_at):
+        return False
+    read = {it for name in bound.computed for it in bound.inputs(name)} if bound else set()
+    if computed := [it for it in state.new_columns if it in read]:
+        cause = f"column {computed[0]} is new, and a formula gives its old rows' values"
+        state.require_for_columns(dict.fromkeys(computed, "was added"), cause)
+    for origin in (it for it in state.new_columns if it in outputs and it not in lacking):
+        column, wanted = outputs[origin], state.backfills.pop(origin, state.facts.by_name[origin].backfill)
+        if state.target and column in state.target.generated:
+            state.source_changes[origin] = "was added"
+        elif column not in state.blank_columns or state.blank_columns.pop(column) != wanted:
+            cause = f"the old rows may have other values in new column {origin}"
+            state.require_for_columns({origin: "was added"}, cause)
+    state.new_columns, state.columns_added_at = lacking, 0
+    return True
 
 
 def _changed_only_its_owner(before: TableFacts, now: TableFacts) -> bool:
@@ -102,9 +125,8 @@ def _follow_files(state: TableState, before: TableFacts, catalog: Catalog) -> No
         return
     if added := dict.fromkeys(now.by_name.keys() - earlier.keys(), "was added"):
         # Whatever renewed the file has wiped out the catalog's note of the old rows' value.
-        state.require_for_columns(
-            added, f"column {min(added)} was added on the source, with old values that are not known"
-        )
+        cause = f"column {min(added)} was added on the source, with old values that are not known"
+        state.require_for_columns(added, cause)
     if len(renewed) < len(files) or any(it is not None and it < catalog.horizon for it in renewed):
         return
     altered = [(earlier[name], it) for name, it in now.by_name.items() if name in earlier]
@@ -117,9 +139,8 @@ def _follow_files(state: TableState, before: TableFacts, catalog: Catalog) -> No
         if set(renewed) != {NO_ROWS}:
             state.doubt("it was rewritten on the source", catalog.read_before)
     elif altered:
-        state.require_for_columns(
-            {it.column.name: "was rewritten" for _, it in altered}, "it was rewritten on the source"
-        )
+        rewritten = {it.column.name: "was rewritten" for _, it in altered}
+        state.require_for_columns(rewritten, "it was rewritten on the source")
     elif now.exposure and not files and not state.was_truncated:
         # If a TRUNCATE is the cause and has yet to arrive, it clears this.
         state.doubt("it was rewritten on the source, and may have been unlogged for a time")

@@ -6,9 +6,10 @@ abort: their table is resynced from the source as it is now.
 
 from collections.abc import Callable, Iterable
 
-from headrace.applier.ddl.source_changes import follow
+from headrace.applier.ddl.source_changes import follow, judge_new_columns
 from headrace.applier.planning.failures import INCOMPLETE
 from headrace.applier.planning.planner import Planner
+from headrace.applier.planning.plans import Plan
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.state.tables import TableState
 from headrace.policy.errors.failed_change import FailedChange
@@ -46,7 +47,7 @@ class Outdated:
             return self._resync([name])
         if not facts.membership or facts.relation(failed.source) == failed.relation:
             return failed
-        misfit = self._planner.route(facts.relation(failed.source), facts).failure
+        misfit = self._planner.present_route(name, facts).failure
         if misfit:
             return failed._replace(failure=misfit) if failure.is_of_table else failed
         shapes = failed.relation, facts.relation(failed.source)
@@ -78,6 +79,8 @@ class Outdated:
             return any(it.oid == self._store.tables[name].facts.oid for it in latest.tables.values())
         state = self._store.tables[name].model_copy(deep=True)
         follow(state, facts, latest)
+        if state.new_columns and isinstance(plan := self._planner.present_route(name, state.facts), Plan):
+            judge_new_columns(state, plan.bound)
         if failure == INCOMPLETE:
             state.note_absent_row()
         newer = {name for name, made_by in facts.constraints.items() if (made_by - failed.commit.xid) % 2**32 < 2**31}

@@ -50,9 +50,9 @@ class Planner:
         forms = {oid: it.form for oid, it in facts.types.items()}
         return Plan(relation, bound, table, skipped, constraints, forms, is_shared)
 
-    def present_route(self, name: str) -> Route:
+    def present_route(self, name: str, facts: TableFacts | None = None) -> Route:
         """For the table in the shape that the source's catalog last gave."""
-        return self.route(self._store.tables[name].facts.relation(TableName.parse(name)))
+        return self.route((facts or self._store.tables[name].facts).relation(TableName.parse(name)), facts)
 
     def is_waiting(self, table: TableName | None, stopped: Tables, arriving: Tables = ()) -> bool:
         """The `stopped` tables are about to wait. The `arriving` ones are in the copy that is being applied."""

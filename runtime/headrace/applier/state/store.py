@@ -86,9 +86,8 @@ class MetadataStore:
             states = {name: self.tables[name] for name in self.changed}
             for it in states.values():
                 it.waiting_since = (it.waiting_since or time.time()) if it.need else None
-            cursor.executemany(
-                upsert, [(name, str(it.destination), it.model_dump_json()) for name, it in states.items()]
-            )
+            rows = [(name, str(it.destination), it.model_dump_json()) for name, it in states.items()]
+            cursor.executemany(upsert, rows)
             self._uncommitted, self.changed = self._uncommitted | self.changed, set()
 
     def note_commit(self) -> None:
@@ -139,9 +138,8 @@ class MetadataStore:
         return found
 
     def _read_position(self) -> Position:
-        return self._parse(
-            Position, one(self.database, self.statement("SELECT position::text FROM {positions}" + MINE)) or "{}"
-        )
+        query = self.statement("SELECT position::text FROM {positions}" + MINE)
+        return self._parse(Position, one(self.database, query) or "{}")
 
     def _read_tables(self, names: Iterable[str] | None) -> None:
         query = (

@@ -51,6 +51,17 @@ def test_a_table_migrated_alike_on_both_sides_behind_a_backlog_ends_equal(pipeli
     pipeline.await_sync("True")
 
 
+def test_a_row_that_a_new_columns_other_default_hides_is_no_reason_to_abort(pipeline):
+    pipeline.both("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE); ALTER TABLE t REPLICA IDENTITY FULL")
+    pipeline.source("INSERT INTO t VALUES (1)")
+    pipeline.start()
+    with pipeline.stopped():
+        pipeline.target("ALTER TABLE t ADD at timestamptz DEFAULT now()")
+        pipeline.source("ALTER TABLE t ADD at timestamptz DEFAULT now(); DELETE FROM t; INSERT INTO t VALUES (1)")
+    pipeline.await_equal()
+    assert pipeline.conflicts() == []
+
+
 def test_tables_truncated_together_end_equal_though_one_is_retyped_before_it_is_applied(pipeline):
     pipeline.both(
         "CREATE TABLE parent (id int PRIMARY KEY)",
