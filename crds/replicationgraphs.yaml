@@ -958,6 +958,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              audit:
+                description: The comparison of every row that each applier keeps up in the background.
+                properties:
+                  every:
+                    description: Each row is compared at least this often, load permitting. 0s turns the audit off. Defaults
+                      to 24h.
+                    maxLength: 28
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a duration, such as 24h, 1h30m, 7d or 0s
+                      rule: self.matches(r'^(?:([0-9]{1,6}[smhd])+)$')
+                  repair:
+                    description: Mend the rows that it finds to differ.
+                    type: boolean
+                type: object
               resyncPolicy:
                 description: Whether a gap is healed by a resync, or aborts until a person runs one. Defaults to Automatic.
                 enum:
@@ -1155,6 +1170,81 @@ spec:
                       - tablesTotal
                       - rowsDone
                       - rowsEstimated
+                      type: object
+                    comparing:
+                      description: The tables that are being compared for `verify`, or because they are unproved.
+                      items:
+                        properties:
+                          table:
+                            description: The table that is being compared.
+                            type: string
+                          rowsDone:
+                            description: Its rows so far.
+                            type: integer
+                          rowsEstimated:
+                            description: The source's estimate of its rows; 0 if it has none.
+                            type: integer
+                          rowsPerSecond:
+                            description: The rate since its first range.
+                            type: integer
+                          secondsLeft:
+                            description: At that rate; absent without an estimate.
+                            type: integer
+                          waiting:
+                            description: Why its next range cannot be read yet.
+                            type: string
+                        required:
+                        - table
+                        - rowsDone
+                        - rowsEstimated
+                        - rowsPerSecond
+                        type: object
+                      type: array
+                    audit:
+                      description: How far the audit has come; absent if it is off.
+                      properties:
+                        lastEnded:
+                          description: When the last full audit ended.
+                          format: date-time
+                          type: string
+                        tablesDone:
+                          description: The tables that the audit under way has passed; absent between audits.
+                          type: integer
+                        tablesTotal:
+                          description: The tables that it walks.
+                          type: integer
+                        current:
+                          description: The table that it is at.
+                          properties:
+                            table:
+                              description: The table that is being compared.
+                              type: string
+                            rowsDone:
+                              description: Its rows so far.
+                              type: integer
+                            rowsEstimated:
+                              description: The source's estimate of its rows; 0 if it has none.
+                              type: integer
+                            rowsPerSecond:
+                              description: The rate since its first range.
+                              type: integer
+                            secondsLeft:
+                              description: At that rate; absent without an estimate.
+                              type: integer
+                            waiting:
+                              description: Why its next range cannot be read yet.
+                              type: string
+                          required:
+                          - table
+                          - rowsDone
+                          - rowsEstimated
+                          - rowsPerSecond
+                          type: object
+                        leftOut:
+                          description: A sentence for each reason to leave tables out.
+                          items:
+                            type: string
+                          type: array
                       type: object
                     name:
                       description: source, capture, queue, applier/<target> or target/<target>.

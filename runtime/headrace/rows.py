@@ -62,6 +62,11 @@ def from_copy_text(text: bytes, width: int) -> list[Row]:
     return [line.split(_FIELD) if width else [] for line in lines]
 
 
+def lines_of(text: bytes) -> list[bytes]:
+    """Of COPY text. Unlike `splitlines`, it breaks at nothing but the end of a row."""
+    return text.split(b"\n")[:-1]
+
+
 def to_array_text(values: Sequence[bytes]) -> bytes:
     """The literal of a one-dimensional array."""
     if not values:

@@ -4,6 +4,8 @@ import re
 
 from tests.fuzz.graph import STALENESS
 from tests.fuzz.script import Failure
+from tests.support.pipeline import PATIENCE
+from tests.support.ranges import audit_of
 
 # Between comparisons, which cost more than a look at status. In seconds.
 _PAUSE = 0.5
@@ -54,6 +56,19 @@ class Checkpoint:
             if self._graph.status()["state"] not in ("Pending", "Copying"):
                 raise Failure("false green" if self._is_green() else "unnamed difference", _listed(hidden))
             self._await_copies()
+
+    def expect_audit_to_notice(self):
+        """It cannot tell whose the rows of a merged table are, and says which tables it leaves out."""
+        graph = self._graph
+
+        def unnoticed():
+            told = f"{graph.in_sync()['message']} {audit_of(graph.status()).get('leftOut')}"
+            feeders = self._judge.feeders()
+            differences = self._judge.differences().items()
+            return {it: why for it, why in differences if len(feeders[it]) == 1 and feeders[it][0] not in told}
+
+        if not graph.holds_within(PATIENCE, lambda: not unnoticed(), _PAUSE):
+            raise Failure("the audit misses a difference", _listed(unnoticed()))
 
     def expect_equal(self, after):
         if not self._graph.holds_within(STALENESS, lambda: not self._judge.differences(), _PAUSE):

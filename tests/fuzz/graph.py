@@ -32,6 +32,7 @@ class Graph(Pipeline):
         self.both("CREATE TABLE marker (id int PRIMARY KEY)")
         self.source("CREATE SCHEMA private; CREATE TABLE private.unpublished (id int)")
         self.mappings = []
+        self.environment = None
         self.may_abort = False
         self.resumes_left = 0
         self.put_off = None
@@ -39,6 +40,9 @@ class Graph(Pipeline):
         self._resumed_at = float("-inf")
         self._marker = 0
         self._frozen, self._commands = [], []
+
+    def start(self, **how):
+        return super().start(environment=self.environment, **how)
 
     def declare(self, wanted):
         if "table" in wanted:

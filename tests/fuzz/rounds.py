@@ -25,6 +25,9 @@ def generate(seed, version):
     for kind in kinds:
         steps, backlog = kind(model)
         rounds.append(Round(steps, backlog, verify=model.chance(0.2), mend=model.pick(["repair", "resync"])))
+    # Drawn last, so that the rest of a seed's script does not depend on them.
+    setup += [Step("small_ranges")] * model.chance(0.7)
+    setup += [Step("audit", manifest={"every": "1s", "repair": model.chance(0.3)})] * model.chance(0.6)
     return with_definitions(Script(seed, setup, rounds))
 
 

@@ -14,7 +14,10 @@ from tests.fuzz.judge import Judge
 from tests.fuzz.mappings import CLEAR
 from tests.fuzz.script import Failure
 from tests.support.pipeline import PATIENCE
+from tests.support.ranges import SMALL_RANGES, accusations
 from tests.support.traps import lay_traps
+
+_KEEP_BOTH_EQUAL = {"write", "kill", "resync", "start_verify"}
 
 
 @dataclass
@@ -65,6 +68,10 @@ class Runner:
         for step in script.setup:
             if step.do == "lay_traps":
                 lay_traps(graph.target)
+            elif step.do == "small_ranges":
+                graph.environment = SMALL_RANGES
+            elif step.do == "audit":
+                graph.spec["audit"] = step.manifest
             elif self.both(step):
                 graph.declare(step.manifest)
         self._checkpoint = Checkpoint(graph, Judge(*graph.sessions.values(), graph.mappings))
@@ -72,6 +79,7 @@ class Runner:
         self._checkpoint.settle()
         for round_ in script.rounds:
             self._outcome.rounds += 1
+            accused_before = len(accusations(graph))
             self._hold(round_.backlog)
             for step in round_.steps:
                 getattr(self, step.do)(step)
@@ -79,6 +87,8 @@ class Runner:
             while self._endings:
                 self._endings.pop()()
             self._checkpoint.settle(verify=round_.verify, mend=round_.mend, edited=self._edited)
+            if {it.do for it in round_.steps} <= _KEEP_BOTH_EQUAL and (accused := accusations(graph)[accused_before:]):
+                raise Failure("a sound target is accused", accused[0])
             if self._has_masked and CLEAR in self._target_tool("pg_dump", "--data-only").stdout:
                 raise Failure("clear value", "a dump of the target holds a value of the masked column")
             self._edited, self._dump, graph.resumes_left = False, None, 0
@@ -158,9 +168,11 @@ class Runner:
         self._execute("source" if step.source else "target", step.source or step.target)
 
     def edit(self, step):
-        """Of the target's rows, which only `verify` can find."""
+        """Of the target's rows, which only `verify` and the audit can find."""
         self._checkpoint.settle()
         self._edited = self._execute("target", step.target)
+        if "audit" in self._graph.spec:
+            self._checkpoint.expect_audit_to_notice()
 
     def constrain(self, step):
         """The first statement adds a constraint to the target, and the second drops it at the end of the round."""

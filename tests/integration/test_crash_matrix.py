@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from headrace_lab import Kafka, PostgreSQL, Proxy
 from tests.support.faults import NAMES, Faults
 from tests.support.ledger_load import Load
+from tests.support.ranges import accusations, audit_of
 
 SEED = int(os.environ.get("CRASH_SEED", "1"))
 COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))
@@ -35,6 +36,7 @@ def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipel
         pipeline.secrets["source"]["uri"] = source_link.route(pipeline.source.uri)
         pipeline.secrets["target"]["uri"] = target_link.route(pipeline.target.uri)
         pipeline.retry_quickly()
+        pipeline.spec["audit"] = {"every": "1s"}
         load = Load(pipeline, SEED)
         faults = Faults(load, source_link, kafka.proxies[0], target_link)
         with load.running():
@@ -44,5 +46,5 @@ def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipel
                 getattr(faults, name)()
                 load.await_flowing()
                 assert not load.imbalances
-        pipeline.await_state("Healthy")
+        assert audit_of(pipeline.await_state("Healthy")).get("lastEnded") and not accusations(pipeline)
         print(Counter(schedule()), f"{load.transactions(pipeline.source)} transactions, {load.readings} readings")

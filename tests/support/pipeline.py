@@ -261,8 +261,9 @@ class Pipeline:
 
         return self.until(matching, may_abort=may_abort, explain=lambda: f"{self.in_sync()} is not {wanted} {words}")
 
-    def await_unproved(self, table):
-        assert self.await_sync("Unknown", table, "headrace verify")["reason"] == "Unproved"
+    def await_found_to_differ(self, table):
+        """By the comparison that follows when a table is unproved."""
+        self.await_sync("False", table, "a comparison found", "headrace verify")
 
     def await_abort(self, *words):
         """Waits until a module has aborted with all these words in its error's message, and returns the error."""

@@ -58,6 +58,7 @@ class Applier:
         config, names, supervisor = self._config, self._config.names, self._supervisor
         self._idle_until = None
         with ExitStack() as stack:
+            stack.callback(self._clear_progress)
             self._store = store = stack.enter_context(self._target.writing())
             position, kafka = store.position, self._target.kafka()
             topics = Topics(kafka)
@@ -94,6 +95,10 @@ class Applier:
             recorder, planner = Recorder(config, store, sender, limit), self._target.planner(store)
             read_catalog = partial(latest_catalog, kafka, names.topic, check)
             Session(config, supervisor, store, planner, feed, recorder, self._jobs, ask, read_catalog).run()
+
+    def _clear_progress(self) -> None:
+        figures = self._reporter.figures
+        figures.comparing, figures.audit = None, figures.audit and figures.audit.model_copy(update={"current": None})
 
     def _report_retention(self) -> None:
         self._reporter.figures.retention_used_percent = self._retention.used_percent(self._reporter.behind_since)

@@ -18,6 +18,9 @@ from headrace.applier.errors.recorder import Recorder
 from headrace.applier.large_units import LargeUnits
 from headrace.applier.planning.batches import BATCH_BYTES, Batch
 from headrace.applier.planning.planner import Planner
+from headrace.applier.ranges.audit import Audit
+from headrace.applier.ranges.comparer import Comparer
+from headrace.applier.ranges.orders import Orders
 from headrace.applier.state.conflict_table import ConflictTable
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.topic.feed import Feed, source_replaced
@@ -26,7 +29,7 @@ from headrace.policy.continuity import HistoryDiverged
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
-from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, Catalog, CatalogChange, CopyStart
+from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, RANGE, Catalog, CatalogChange, CopyStart
 from headrace.stream.pgoutput import BEGIN, RELATION
 
 _WAIT_SECONDS = 0.25
@@ -60,6 +63,9 @@ class Session:
         outdated = Outdated(store, planner, lambda: read_catalog(self._requests.ask_for_catalog))
         self._aborts = Aborts(committer, outdated, definitions.forget)
         self._large_units = LargeUnits(feed, committer, self._aborts, supervisor)
+        self._comparer = Comparer(config, store, committer, supervisor.reporter, send_request)
+        self._orders = Orders(store, self._comparer, jobs, config.audit.repair)
+        self._audit = Audit(config, store, self._comparer, supervisor.reporter)
         self._looked_at = 0.0
 
     def run(self) -> NoReturn:
@@ -81,7 +87,7 @@ class Session:
 
     def _stream(self) -> None:
         while True:
-            if frame := self._feed.next_unit(_WAIT_SECONDS):
+            if frame := self._feed.next_unit(0 if self._comparer.has_work else _WAIT_SECONDS):
                 self._take(frame)
             if frame or self._feed.is_at_end:
                 self._between_units()
@@ -92,6 +98,9 @@ class Session:
             with self._committer.transaction():
                 self._requests.heal_gap(header.gap)
                 self._store.position.jump_to(header.follows)
+            self._comparer.ask_anew()
+        elif header.opens:
+            self._comparer.ask_anew()
         self._purge_if_asked()
         if kind := _CATALOGS.get(first[0]):
             self._take_catalog(frame, kind.model_validate_json(first[1:]))
@@ -99,6 +108,10 @@ class Session:
             self._look()
             start = CopyStart.model_validate_json(first[1:])
             self._large_units.take_copy(frame, start, self._store, self._requests, self._jobs)
+        elif first[0] == RANGE:
+            self._comparer.take(frame, is_in_place=header.checkpoint.lsn == self._store.position.applied_lsn)
+            with self._committer.transaction():
+                self._feed.passed(frame)
         elif header.ends:
             self._take_transactions(frame)
         else:
@@ -166,6 +179,9 @@ class Session:
             self._look()
         if feed.is_at_end:
             self._supervisor.reporter.set_lag(None)
+        self._comparer.step()
+        self._orders.follow_jobs()
+        self._audit.step()
         self._requests.ask(feed.reader.offset if feed.is_at_end else self._store.position.offset)
         if self._store.position.has_catalog:
             self._supervisor.progressed(copying=bool(self._committer.status.wanted()))
@@ -177,6 +193,7 @@ class Session:
         if self._store.changed or self._store.is_due:
             committer.commit(committer.begin())
         committer.status.report(self._supervisor.reporter)
+        self._orders.prove_tables()
 
     def _purge_if_asked(self) -> None:
         if self._store.position.resume_token != self._config.resume_token:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
+from cryptography.fernet import Fernet
 from pydantic_core import to_json
 
 from headrace.capture.commands.routes import CaptureCommands
@@ -15,6 +16,8 @@ from headrace.capture.copy.server import CopyServer
 from headrace.capture.monitor import Monitor
 from headrace.capture.publishing.publisher import publication_missing
 from headrace.capture.publishing.source_catalog import SourceCatalog
+from headrace.capture.ranges.server import WORKERS, RangeServer
+from headrace.capture.ranges.workers import start_workers
 from headrace.capture.slot import slots
 from headrace.capture.slot.replication import PublicationUnseen, open_stream
 from headrace.capture.slot.standbys import Confirmer, SlotAdvanceDue
@@ -121,6 +124,8 @@ class Capture:
         announcer = Announcer(framer, transformer, lambda: requests.frame_version)
         copier = Copier(framer, publisher.masking, failures, self._supervisor)
         copies = CopyServer(server, catalog, requests, pump, announcer, copier)
+        tasks = stack.enter_context(start_workers(server, WORKERS))
+        ranges = RangeServer(catalog, requests.ranges, tasks, pump, self._bounds_key)
 
         announcer.send_whole(catalog.latest, start.gap)
         writer.flush()
@@ -129,11 +134,12 @@ class Capture:
         stack.enter_context(background("monitor", monitoring, join=True))
         try:
             while True:
-                pump.step()
+                pump.step(is_awaited=ranges.is_busy)
                 if pump.is_past_repeats:
                     self._supervisor.progressed(waiting_for=monitor.standby_obstacle)
                 if pump.is_past_repeats and pump.is_between_transactions:
-                    announcer.send_changes(catalog.latest)
+                    announcer.send_changes(announced := catalog.latest)
+                    ranges.serve(database, announced)
                     copies.serve(database)
                     pump.send_position(announcer.awaited_lsn)
         except Exception as error:
@@ -145,6 +151,10 @@ class Capture:
                     writer.flush()
             self._reporter.behind_since = self._reporter.behind_since or time.time()
             raise
+
+    def _bounds_key(self) -> str:
+        self._memory.bounds_key = self._memory.bounds_key or Fernet.generate_key().decode()
+        return self._memory.bounds_key
 
     def _guard_source(self) -> None:
         """A stopped capture still keeps its slot from filling the disk, and its publication from blocking writes."""

@@ -10,7 +10,7 @@ from prometheus_client import REGISTRY, Metric, MetricsHandler
 from prometheus_client.registry import Collector
 
 from headrace.module.reporter import BULK, DIGEST, ROW_BY_ROW, Reporter
-from headrace.spec.report import State
+from headrace.spec.report import AuditProgress, State
 
 
 class ModuleCollector(Collector):
@@ -21,6 +21,9 @@ class ModuleCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         reporter, figures, report = self._reporter, self._reporter.figures, self._reporter.state.report
+        audit = figures.audit or AuditProgress()
+        ended = audit.last_ended.timestamp() if audit.last_ended else None
+        audited = reporter.audited_rows if figures.audit else None
         for name, kind, meaning, value in (
             ("retry_attempt", "gauge", "The number of the current attempt.", report.attempt),
             ("lag_seconds", "gauge", "The age of the oldest change not yet passed on.", reporter.lag_seconds),
@@ -33,6 +36,10 @@ class ModuleCollector(Collector):
             ("vectors", "counter", "Changes passed on.", reporter.vectors),
             ("absent_updates", "counter", "Updates of a row that the target lacked.", figures.absent_updates),
             ("absent_deletes", "counter", "Deletes of a row that the target lacked.", figures.absent_deletes),
+            ("audited_rows", "counter", "Rows that the audit compared.", audited),
+            ("audit_tables_done", "gauge", "Tables that the audit under way has passed.", audit.tables_done),
+            ("audit_tables", "gauge", "Tables that the audit under way walks.", audit.tables_total),
+            ("audit_ended_timestamp_seconds", "gauge", "When the last full audit ended.", ended),
         ):
             if value is not None:
                 yield self._metric(name, kind, meaning, [({}, value)])

@@ -33,6 +33,7 @@ class Reporter:
         self.applied: Counter[str] = Counter()
         self.verified: Counter[str] = Counter()
         """Changes applied, and rows verified, by the path that they took."""
+        self.audited_rows = 0
         self.tables_out_of_sync = self.tables_unproved = 0
         self.behind_since: float | None = None
         """When the oldest change not yet passed on was committed; None if there is none."""
@@ -60,7 +61,7 @@ class Reporter:
     def set_out_of_sync(self, differing: Mapping[str, str], unproved: Mapping[str, str] | None = None) -> None:
         """Each is a sentence by table."""
         self.tables_out_of_sync, self.tables_unproved = len(differing), len(unproved or {})
-        report, shown = self.state.report, (_summarize(differing), _summarize(unproved or {}))
+        report, shown = self.state.report, (summarize(differing), summarize(unproved or {}))
         if shown != (report.out_of_sync, report.unproved):
             report.out_of_sync, report.unproved = shown
             self._changed.set()
@@ -113,7 +114,7 @@ class Reporter:
         return self.is_published
 
 
-def _summarize(sentences: Mapping[str, str]) -> list[str]:
+def summarize(sentences: Mapping[str, str]) -> list[str]:
     """Tables with the same trouble share one sentence."""
     alike = defaultdict(list)
     for name, sentence in sentences.items():

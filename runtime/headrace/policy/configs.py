@@ -43,6 +43,7 @@ def module_configs(graph: ReplicationGraph, handlers: Sequence[ErrorHandler]) ->
             suspended=bool(spec.suspend or target.suspend),
             resume_token=fingerprint(*resumed, meta.annotations.get(resume_annotation(target.name))),
             target=target.model_copy(update={"pods": None, "suspend": None}),
+            audit=spec.audit,
         )
     return configs
 

@@ -1,5 +1,6 @@
 """The spec of a ReplicationGraph."""
 
+import re
 from typing import Literal
 
 from pydantic import Field
@@ -7,7 +8,7 @@ from pydantic import Field
 from headrace.spec.base import Spec
 from headrace.spec.connections import Connection, Queue
 from headrace.spec.mappings import TableMapping
-from headrace.spec.patterns import Identifier, Size, SlotName, TargetName
+from headrace.spec.patterns import Duration, Identifier, Size, SlotName, TargetName
 from headrace.spec.pods import Pods
 from headrace.spec.rules import FieldsRule, Immutable
 
@@ -106,6 +107,18 @@ class Target(Spec):
     )
 
 
+class Audit(Spec):
+    every: Duration = "24h"
+    """Each row is compared at least this often, load permitting. 0s turns the audit off."""
+    repair: bool = False
+    """Mend the rows that it finds to differ."""
+
+    @property
+    def every_seconds(self) -> int:
+        units = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+        return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)(\D)", self.every))
+
+
 class GraphSpec(Spec):
     source: Source
     """Where the changes come from."""
@@ -117,6 +130,8 @@ class GraphSpec(Spec):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
     """Where they go, with one applier for each."""
+    audit: Audit = Field(default_factory=Audit)
+    """The comparison of every row that each applier keeps up in the background."""
     resync_policy: Literal["Automatic", "Manual"] = "Automatic"
     """Whether a gap is healed by a resync, or aborts until a person runs one."""
     deletion_policy: Literal["Delete", "Retain"] = "Delete"

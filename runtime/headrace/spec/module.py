@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from headrace.spec.base import Model, walk
 from headrace.spec.connections import Queue, SecretRef
-from headrace.spec.graph import Source, Target
+from headrace.spec.graph import Audit, Source, Target
 from headrace.spec.handler import HandlerSpec
 from headrace.spec.names import Names
 
@@ -49,6 +49,7 @@ class CaptureConfig(ModuleConfig):
 class ApplierConfig(ModuleConfig):
     role: Literal["applier"] = "applier"
     target: Target
+    audit: Audit = Field(default_factory=Audit)
 
 
 AnyConfig = Annotated[CaptureConfig | ApplierConfig, Field(discriminator="role")]

@@ -30,6 +30,7 @@ Host = Annotated[str, TextPattern(r"[-A-Za-z0-9_.:]+", 253, "give a host name or
 Brokers = Annotated[
     str, TextPattern(rf"{_ADDRESS}( *, *{_ADDRESS})*", 4096, "list the brokers as host:port, separated by commas")
 ]
+Duration = Annotated[str, TextPattern(r"([0-9]{1,6}[smhd])+", 28, "give a duration, such as 24h, 1h30m, 7d or 0s")]
 Size = Annotated[
     str, TextPattern(r"[1-9][0-9]*(\.[0-9]+)?(k|[MGT]|[KMGT]i)?", 20, "give a size, such as 512Mi or 20Gi")
 ]

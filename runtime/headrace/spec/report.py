@@ -1,5 +1,6 @@
 """A module's state object: its report, and what must outlive its pod. It holds no row values and no credentials."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
@@ -55,6 +56,34 @@ class CopyProgress(Model):
     """The source's estimate of the rows in this copy."""
 
 
+class TableProgress(Model):
+    table: str
+    """The table that is being compared."""
+    rows_done: int
+    """Its rows so far."""
+    rows_estimated: int
+    """The source's estimate of its rows; 0 if it has none."""
+    rows_per_second: int
+    """The rate since its first range."""
+    seconds_left: int | None = None
+    """At that rate; absent without an estimate."""
+    waiting: str | None = None
+    """Why its next range cannot be read yet."""
+
+
+class AuditProgress(Model):
+    last_ended: datetime | None = None
+    """When the last full audit ended."""
+    tables_done: int | None = None
+    """The tables that the audit under way has passed; absent between audits."""
+    tables_total: int | None = None
+    """The tables that it walks."""
+    current: TableProgress | None = None
+    """The table that it is at."""
+    left_out: list[str] | None = None
+    """A sentence for each reason to leave tables out."""
+
+
 class Figures(Model):
     """Numbers that change as the module works, and so are written at a slower pace than its state."""
 
@@ -74,6 +103,10 @@ class Figures(Model):
     """How near the target is to being overtaken by the topic's retention; at 100 it is."""
     copy_progress: CopyProgress | None = None
     """The copy under way."""
+    comparing: list[TableProgress] | None = None
+    """The tables that are being compared for `verify`, or because they are unproved."""
+    audit: AuditProgress | None = None
+    """How far the audit has come; absent if it is off."""
 
 
 class Report(Model):
@@ -130,6 +163,8 @@ class CaptureMemory(Model):
     """Tables that had a column named like a concealed one when the mappings were written."""
     mapped_tables: dict[str, MappedColumns] | None = None
     skips: list[str] = Field(default_factory=list)
+    bounds_key: str | None = None
+    """Encrypts the bounds of ranges where a mapping hides the key. It opens nothing but those."""
 
 
 class ModuleState(Model):

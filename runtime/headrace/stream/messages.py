@@ -21,7 +21,7 @@ from headrace.spec.tables import TableName
 # Later protocols of pgoutput use b, c and r too, so their messages can never pass into a frame as they are.
 CATALOG, COPY_START, TABLE_START, ROWS, TABLE_END, SKIPPED, LOST = b"cbtresl"
 # Every further kind lies outside ASCII, where pgoutput has none.
-CATALOG_CHANGE, PARTITION_WRITTEN = 0x80, 0x81
+CATALOG_CHANGE, PARTITION_WRITTEN, RANGE, RANGE_ROWS = range(0x80, 0x84)
 FRAME_VERSIONS = {CATALOG_CHANGE: 2}
 """The kinds that a reader must not step over, with the version of the frames that carry them."""
 

@@ -1,7 +1,7 @@
-"""`verify`: compares each table with the source's at one position of the stream.
+"""`verify`: compares each table with the source's.
 
-Both sides first digest their own snapshot of that position, while the stream goes on. Only a table that is mapped, or
-whose digests disagree, is then sent through the stream and compared row by row.
+It goes range by range beside the stream. A table that cannot be cut into ranges is digested whole by each side. It is
+sent through the stream as a copy only if those digests disagree, as is one whose rows cannot be mended range by range.
 """
 
 import threading
@@ -45,9 +45,12 @@ def _verify(
     store: MetadataStore, planner: Planner, names: list[str], request: Verify, jobs: CommandJobs
 ) -> Iterator[Verified | None]:
     known, counts, repair = set(store.tables), jobs.reporter.verified, request.repair
-    agreed = yield from _agree_by_digest(store, planner, names, jobs)
+    yield from jobs.run(by_ranges := CommandJob(names, mends=repair, is_by_ranges=True))
+    store.load()
+    agreed = yield from _agree_by_digest(store, planner, [it for it in names if it not in by_ranges.results], jobs)
     counts[DIGEST] += sum(it.rows for it in agreed.values())
-    yield from agreed.values()
+    agreed |= by_ranges.results
+    yield from (agreed[it] for it in names if it in agreed)
     rest = [it for it in names if it not in agreed]
     job = CommandJob([it for it in rest if not store.tables[it].facts.withheld], mends=repair)
     if job.tables:
@@ -58,7 +61,7 @@ def _verify(
     for result in job.results.values():
         if job.problem and (result.table in unmappable or (repair and result.differences)):
             result.message = job.problem
-        result.repaired = result.repaired and not (job.problem or result.message)
+        result.repaired = result.repaired and not job.problem
         counts[ROW_BY_ROW] += result.rows
         yield result
     # A table that has turned up meanwhile is part of what was asked about.

@@ -1,6 +1,6 @@
 """Begins and ends the applier's transactions on the target. Rows, records and position commit together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from headrace.applier.commit.transaction import Record, TargetChanged, Transaction
@@ -8,6 +8,7 @@ from headrace.applier.ddl.target_watch import TargetWatch
 from headrace.applier.errors.decisions import HandlerDecisions
 from headrace.applier.errors.recorder import Recorder
 from headrace.applier.errors.violations import EarlierTries
+from headrace.applier.planning.batches import Batch
 from headrace.applier.planning.planner import Planner
 from headrace.applier.planning.scanner import Scanner
 from headrace.applier.planning.sync_status import SyncStatus
@@ -25,6 +26,8 @@ class Committer:
     ) -> None:
         self.watch = TargetWatch(store, planner.definitions, planner.mappings)
         self.status = SyncStatus(store, planner)
+        self.notice: Callable[[Batch], None] = lambda _: None
+        """Is shown each batch before it is applied."""
         self._config = config
         self._store = store
         self._database = store.database
@@ -43,7 +46,8 @@ class Committer:
         policy = HandlerPolicy(config.handlers, config.resume_token, position.handler_skips)
         decisions = HandlerDecisions(policy, position.manual_skips, skips_all=report_to is not None)
         record = report_to or self._recorder.hold
-        return Transaction(self._store, self._scanner, self._writer, decisions, earlier or EarlierTries(), record)
+        earlier = earlier or EarlierTries()
+        return Transaction(self._store, self._scanner, self._writer, decisions, earlier, record, self.notice)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:

@@ -40,6 +40,7 @@ class Transaction:
     decisions: HandlerDecisions
     earlier: EarlierTries
     record: Record
+    _notice: Callable[[Batch], None]
 
     def __post_init__(self) -> None:
         self.violations = OpenViolations(self.store.database, self.earlier, self.decisions)
@@ -63,6 +64,7 @@ class Transaction:
 
     def apply(self, batch: Batch, *, row_by_row: bool = False) -> set[int]:
         """Returns the places of the changes that were skipped. Raises StopAtChange with none of the batch applied."""
+        self._notice(batch)
         outcome = self._write(batch, row_by_row) if any(batch.steps) else None
         skipped = self._settle_failures(batch, outcome) if outcome else set()
         for note in batch.notes:

@@ -19,7 +19,7 @@ from headrace.spec.commands import Difference
 
 _FETCH_ROWS = 2_000
 _FETCH_BYTES = 4 * 2**20
-_SAMPLE = 1_000
+SAMPLE = 1_000
 _AT_DIFFERENCE = sql.SQL("(t.tableoid, t.ctid) = (d.part, d.place)")
 
 Pages = Iterator[list[tuple[Any, ...]]]
@@ -40,13 +40,14 @@ class Misfit(Exception):
 class TableDiff:
     """Its temporary tables are shared by all the tables of a copy, so that their locks do not add up."""
 
-    def __init__(self, database: Database, plan: Plan) -> None:
+    def __init__(self, database: Database, plan: Plan, scope: Sql | None = None) -> None:
+        """`scope` gives the target's rows that are compared, as `t`, if those are not all."""
         self.rows = 0
         self._database = database
         self._plan = plan
         self._key = plan.compare_key or plan.written
         self._stage = self._text_table("rows", len(plan.columns))
-        self._scope: Sql = sql.SQL("true")
+        self._scope = scope or compose("{} t", plan.table.rows)
         self._widest = 1
         database.execute(
             "CREATE TEMP TABLE IF NOT EXISTS headrace_differences (staged tid, part oid, place tid, key bytea)"
@@ -64,10 +65,10 @@ class TableDiff:
         plan, table = self._plan, self._fill("scope", len(positions), [keys])
         if plan.compare_key:
             same = all_of(plan.has_value(at, slot(number)) for number, at in enumerate(positions))
-            self._scope = compose("EXISTS (SELECT FROM {} s WHERE {})", table, same)
+            self._scope = compose("{} t WHERE EXISTS (SELECT FROM {} s WHERE {})", plan.table.rows, table, same)
             return
         wanted = compose("SELECT {} FROM {} s", self._key_of(self._own_slot), table)
-        self._scope = compose("{} IN ({})", self._key_of(), wanted)
+        self._scope = compose("{} t WHERE {} IN ({})", plan.table.rows, self._key_of(), wanted)
         template = "DELETE FROM {} s WHERE NOT EXISTS (SELECT FROM ({}) w(key) WHERE w.key = {})"
         self._run(compose(template, self._stage, wanted, self._key_of(slot)))
 
@@ -84,7 +85,7 @@ class TableDiff:
             and all(map(plan.is_exact, self._key))
         )
 
-        def side(columns: str, rows: Sql, value: Callable[[int], Sql] | None, scope: Sql) -> Sql:
+        def side(columns: str, rows: Sql, value: Callable[[int], Sql] | None) -> Sql:
             content, key = _digest(plan.texts(plan.written, value)), self._key_of(value)
             if value and (tests := plan.survive(plan.written, value)):
                 # What the target's type would make of such a value is not that value.
@@ -98,14 +99,14 @@ class TableDiff:
                 if unique
                 else compose("pg_catalog.row_number() OVER (PARTITION BY {} ORDER BY {})", key, content)
             )
-            template = "SELECT {}, {} AS key, {} AS nth, {} AS content FROM {} WHERE {}"
-            return compose(template, sql.SQL(columns), key, nth, content, rows, scope)
+            template = "SELECT {}, {} AS key, {} AS nth, {} AS content FROM {}"
+            return compose(template, sql.SQL(columns), key, nth, content, rows)
 
         statement = compose(
             "INSERT INTO pg_temp.headrace_differences SELECT staged, part, place, key FROM ({}) theirs"
             " FULL JOIN ({}) ours USING (key, nth) WHERE theirs.content IS DISTINCT FROM ours.content",
-            side("s.ctid AS staged", compose("{} s", self._stage), slot, sql.SQL("true")),
-            side("t.tableoid AS part, t.ctid AS place", compose("{} t", table.rows), None, self._scope),
+            side("s.ctid AS staged", compose("{} s", self._stage), slot),
+            side("t.tableoid AS part, t.ctid AS place", self._scope, None),
         )
         self._run(statement)
         self._database.execute("ANALYZE pg_temp.headrace_differences")
@@ -136,9 +137,13 @@ class TableDiff:
         )
         self._run(statement)
 
-    def ignore(self, *, extra: bool = False, missing: bool = False) -> None:
-        statement = "DELETE FROM pg_temp.headrace_differences WHERE %s AND staged IS NULL OR %s AND place IS NULL"
-        self._database.execute(statement, [extra, missing], prepare=False)
+    def ignore(self, *, extra: bool = False, missing: bool = False, different: bool = False) -> int:
+        """Returns how many differences that was."""
+        statement = (
+            "DELETE FROM pg_temp.headrace_differences"
+            " WHERE CASE WHEN staged IS NULL THEN %s WHEN place IS NULL THEN %s ELSE %s END"
+        )
+        return self._database.execute(statement, [extra, missing, different], prepare=False).rowcount
 
     def blank_extra_rows(self, columns: Sequence[TargetColumn]) -> bool:
         """Returns False, and changes nothing, if the table does not allow that."""
@@ -148,14 +153,19 @@ class TableDiff:
 
     def spare(self, rows: Iterable[Row]) -> None:
         """These rows of the source could not be staged, so the target's rows with their keys are not extra."""
-        table = self._fill("known", len(self._key), [[[row[at] for at in self._key] for row in rows]])
+        table = self._keys_table([rows])
         template = "DELETE FROM pg_temp.headrace_differences WHERE staged IS NULL AND key IN (SELECT {} FROM {} s)"
         self._run(compose(template, self._key_of(self._own_slot), table))
+
+    def ignore_known(self, known: Iterable[list[Row]]) -> int:
+        """Returns how many differences have the key of one of these rows."""
+        template = "DELETE FROM pg_temp.headrace_differences WHERE key IN (SELECT {} FROM {} s)"
+        return self._execute(compose(template, self._key_of(self._own_slot), self._keys_table(known))).rowcount
 
     def explain(self, known: Iterator[list[Row]]) -> tuple[int, list[Difference]]:
         """How many differences none of the `known` rows accounts for, and a sample with those first."""
         plan = self._plan
-        table = self._fill("known", len(self._key), ([[row[at] for at in self._key] for row in page] for page in known))
+        table = self._keys_table(known)
         query = compose(
             "SELECT d.staged IS NULL, d.place IS NULL, explained, unexplained,"
             " CASE WHEN d.staged IS NULL THEN {ours} ELSE {theirs} END"
@@ -167,7 +177,7 @@ class TableDiff:
             ours=plan.texts(self._key),
             theirs=plan.texts(self._key, slot),
             known=table,
-            sample=_SAMPLE,
+            sample=SAMPLE,
             stage=self._stage,
             known_key=self._key_of(self._own_slot),
             table=plan.table.rows,
@@ -244,6 +254,9 @@ class TableDiff:
             put_back,
         )
         self._database.execute(statement)
+
+    def _keys_table(self, pages: Iterable[Iterable[Row]]) -> sql.Identifier:
+        return self._fill("known", len(self._key), ([[row[at] for at in self._key] for row in it] for it in pages))
 
     def _own_slot(self, at: int) -> Sql:
         """For a table of keys alone."""

@@ -22,6 +22,8 @@ _MOST_FAILURES_KEPT = 10_000
 class CommandJob:
     tables: list[str]
     mends: bool = False
+    is_by_ranges: bool = False
+    """Makes it a comparison beside the stream. A table that cannot be compared so gets no result."""
     resolution: str = "repaired"
     records: list[Conflict] = field(default_factory=list)
     """The records that it closes. With none it covers whole tables."""

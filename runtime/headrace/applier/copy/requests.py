@@ -72,7 +72,7 @@ class CopyRequests:
 
     def ask(self, offset: int, again: bool = False) -> None:
         """A capture that has just started, or has not heard from this session, is asked `again`."""
-        store, jobs = self._store, [it for it in self._jobs.open.values() if not it.action]
+        store, jobs = self._store, [it for it in self._jobs.open.values() if not (it.action or it.is_by_ranges)]
         wanted = {name: it.after for name, it in self._status.wanted().items()}
         needs, again = (wanted, store.position.has_catalog, jobs), again or self._asked is None
         if not again and needs == self._asked and time.monotonic() - self._asked_at < _ASK_AGAIN_SECONDS:

@@ -1,9 +1,9 @@
-"""Holds a staged copy of a table against the target's rows: for a resync, a repair or `verify`.
+"""Holds staged rows of the source against the target's: for a resync, a repair, `verify` or the audit.
 
-It decides which differences may be mended, and what the outcome proves.
+It decides which differences count, and which may be mended.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace.applier.commit.transaction import Transaction
@@ -11,38 +11,43 @@ from headrace.applier.constraints.constraint import to_key
 from headrace.applier.copy.diff import TableDiff
 from headrace.applier.copy.jobs import CommandJob
 from headrace.applier.copy.scrubbing import secret_columns
+from headrace.applier.copy.verdict import UNPAIRED, Tally, Verdict, unwritten_columns
 from headrace.applier.errors.violations import Touch
 from headrace.applier.planning.batches import Batch
 from headrace.applier.planning.plans import Plan
-from headrace.applier.planning.recorded_rows import mapped_rows, repair_key, skips_removals
-from headrace.applier.planning.sharing import Sharing
+from headrace.applier.planning.recorded_rows import mapped_rows, repair_key
 from headrace.applier.state.conflict_table import ConflictTable
 from headrace.applier.state.masking import is_same, recipes_of
 from headrace.applier.state.tables import EVERY_COLUMN
 from headrace.mapping.tables import Mappings
+from headrace.module.postgres.compose import Sql
 from headrace.rows import FORMULA_TYPE, Column, Row
-from headrace.spec.commands import Verified
+from headrace.spec.commands import Conflict
 from headrace.stream.pgoutput import INSERT
 
 _UNMAPPED = Mappings([], lambda name, key: b"")
-_UNPAIRED = "its rows have no key, so the changed ones cannot be told from those that only the target has"
+
+Insert = Callable[[Plan, list[Row]], set[int]]
+"""Returns the places of the rows that were skipped."""
+
+
+class CannotMend(Exception):
+    """These rows cannot be mended apart from the rest of their table, or of the target."""
 
 
 class Resync:
     def __init__(
-        self, transaction: Transaction, plan: Plan, gradely_id: int, insert: Callable[[Plan, list[Row]], set[int]]
+        self, transaction: Transaction, plan: Plan, gradely_id: int, insert: Insert, scope: Sql | None = None
     ) -> None:
-        """`insert` returns the places of the rows that were skipped."""
-        self.diff = TableDiff(transaction.store.database, plan)
+        self.diff = TableDiff(transaction.store.database, plan, scope)
         self._transaction = transaction
         self._plan = plan
         self._gradely_id = gradely_id
         self._insert = insert
         self._name = str(plan.source.table)
         self._conflicts = ConflictTable(transaction.store)
-        self._state = transaction.store.edit(self._name)
-        self._keeps_by_design = skips_removals(plan, self._state.facts)
-        self._is_shared = Sharing(transaction.store).is_shared(self._name, plan.table)
+        self._state = transaction.store.tables[self._name]
+        self._verdict = Verdict(transaction.store, plan)
         self._hidden = self._state.hidden
         self._unstaged: list[Row] | None = []
         """The rows that a formula failed on, as far as they can be mapped. None if the key of one cannot."""
@@ -57,16 +62,16 @@ class Resync:
     def resync(self) -> None:
         state = self._state
         may_remove = state.need == "requested" or not (state.had_own_rows or state.keeps_leftovers)
-        kept, is_whole = self._compare(may_remove and not self._is_shared)
+        kept, is_whole = self._compare(may_remove and not self._verdict.is_shared)
         self._mend()
-        self._settle("resynced", kept, with_generated=False)
+        self._verdict.settle("resynced", kept, with_generated=False)
         if not is_whole:
-            state.stale = _UNPAIRED
-        if kept and self._hidden and not self._may_blank_kept_rows:
+            state.stale = UNPAIRED
+        if kept and self._hidden and not self._verdict.owns_every_row:
             state.leftovers = "rows that only the target has may hold what a mapping now hides"
-        if not kept and not self._keeps_by_design:
+        if not kept and not self._verdict.keeps_by_design:
             state.had_own_rows = False
-        elif kept and state.missed_removals and not self._keeps_by_design:
+        elif kept and state.missed_removals and not self._verdict.keeps_by_design:
             state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
 
     def repair(self, job: CommandJob) -> None:
@@ -80,32 +85,51 @@ class Resync:
         self._conflicts.close(self._conflicts.by_ids([it.id for it in job.records]), job.resolution)
 
     def verify(self, job: CommandJob) -> None:
-        state, plan, conflicts = self._state, self._plan, self._conflicts
-        kept, is_whole = self._compare(not self._is_shared, pairs=job.mends)
-        differences, key = self.diff.count().differences, plan.compare_key or plan.written
-        pages = conflicts.open_pages(conflicts.by_source(self._name))
-        known = ([row for it in page for row in mapped_rows(plan, it.vector, key)] for page in pages)
-        unexplained, sample = self.diff.explain(known) if differences else (0, [])
+        kept, is_whole = self._compare(not self._verdict.is_shared, pairs=job.mends)
+        tally = self._tally(kept=kept, is_whole=is_whole)
         if job.mends:
             self._mend()
-        if is_whole and (job.mends or not differences):
-            self._settle(job.resolution if differences else "verified", kept)
-            state.had_own_rows = state.had_own_rows and (bool(kept) or self._keeps_by_design)
-        elif is_whole and not unexplained:
-            state.prove(with_extra_rows=not kept)
-        else:
-            state.stale = "`verify` found rows that no record explains" if is_whole else _UNPAIRED
-            state.note_doubt()
-        job.results[self._name] = Verified(
-            table=str(plan.destination),
-            rows=self.diff.rows,
-            differences=differences,
-            unexplained=unexplained,
-            sample=sample,
-            repaired=job.mends and bool(differences),
-            unchecked=self._unchecked(kept),
-            message=self._remaining_doubt(kept, is_whole),
-        )
+        job.results[self._name] = self._verdict.of_verify(tally, job.resolution if job.mends else None)
+
+    def verify_range(self, mends: bool) -> Tally:
+        """Every difference counts. The tally is of what it found, before any mending."""
+        tally = self._tally(kept=self._compare(not self._verdict.is_shared, pairs=False)[0])
+        if mends and (tally.differences or self._hidden):
+            self._mend_range(tally)
+        return tally
+
+    def audit_range(self, was_not_copied: bool, mends: bool) -> Tally:
+        """Passes over what may differ by design."""
+        state, diff = self._state, self.diff
+        kept, _ = self._compare(self._verdict.owns_every_row, pairs=False)
+        allowed = diff.ignore(missing=was_not_copied, different=was_not_copied and state.had_own_rows)
+        # `verify` would count them, so the table is not proved equal with them.
+        allowed += 0 if self._verdict.is_shared or self._verdict.keeps_by_design else kept
+        if diff.count().differences:
+            allowed += diff.ignore_known(self._rows_of(self._conflicts.discarded_pages))
+        tally = self._tally(kept=kept, allowed=allowed)
+        if mends and tally.unexplained:
+            diff.ignore_known(self._rows_of(self._conflicts.open_pages))
+            self._mend_range(tally)
+            tally.mended, tally.unexplained = tally.unexplained, 0
+        return tally
+
+    def _mend_range(self, tally: Tally) -> None:
+        if self._hidden or (tally.kept and not self._plan.compare_key):
+            raise CannotMend
+        self._mend()
+
+    def _tally(self, kept: int, allowed: int = 0, is_whole: bool = True) -> Tally:
+        differences = self.diff.count().differences
+        unexplained, sample = self.diff.explain(self._rows_of(self._conflicts.open_pages)) if differences else (0, [])
+        unchecked = set(unwritten_columns(self._plan, self._state.facts.unsent_columns))
+        counts = self.diff.rows, differences, unexplained, kept, allowed
+        return Tally(*counts, sample=sample, is_whole=is_whole, unchecked_columns=unchecked)
+
+    def _rows_of(self, records: Callable[[Sql], Iterator[list[Conflict]]]) -> Iterator[list[Row]]:
+        plan, key = self._plan, self._plan.compare_key or self._plan.written
+        for page in records(self._conflicts.by_source(self._name)):
+            yield [row for it in page for row in mapped_rows(plan, it.vector, key)]
 
     def _compare(self, may_remove: bool, pairs: bool = True) -> tuple[int, bool]:
         """Returns how many rows that only the target has are to stay, and whether all else can be mended."""
@@ -113,23 +137,18 @@ class Resync:
         diff.compare(unwanted=[it for it in self._plan.own_columns if it.name in self._hidden and not it.generated])
         if self._unstaged:
             diff.spare(self._unstaged)
-        if may_remove and not self._keeps_by_design and self._unstaged is not None:
+        if may_remove and not self._verdict.keeps_by_design and self._unstaged is not None:
             return 0, True
         counts = diff.count()
         if pairs and counts.extra and counts.missing and not self._plan.compare_key:
             is_whole = self._pair()
             counts = diff.count()
         hidden = [it for name, it in self._plan.table.columns.items() if name in self._hidden and not it.generated]
-        if hidden and pairs and self._may_blank_kept_rows and not diff.blank_extra_rows(hidden):
+        if hidden and pairs and self._verdict.owns_every_row and not diff.blank_extra_rows(hidden):
             # A row that cannot be without its hidden value goes, though it would otherwise stay.
             return 0, True
         diff.ignore(extra=True, missing=not is_whole)
         return counts.extra, is_whole
-
-    @property
-    def _may_blank_kept_rows(self) -> bool:
-        """Whether all of them came from our source, and none is kept for a person to decide on."""
-        return not (self._is_shared or self._state.had_own_rows or self._state.keeps_leftovers)
 
     def _pair(self) -> bool:
         """With no key, a row whose column changed looks new, and would stand beside its former self."""
@@ -142,36 +161,14 @@ class Resync:
             and plan.columns[at].name not in state.target_changes
             and (EVERY_COLUMN not in changed or is_same(before.get(plan.columns[at].name), now[plan.columns[at].name]))
         ]
-        if state.stale == _UNPAIRED:
+        if state.stale == UNPAIRED:
             return False
         if unchanged == plan.written:
             return True
-        if not unchanged or self._is_shared:
+        if not unchanged or self._verdict.is_shared:
             return False
         self.diff.pair_by(unchanged)
         return True
-
-    def _settle(self, resolution: str, kept: int, with_generated: bool = True) -> None:
-        is_whole = not kept or (self._keeps_by_design and (self._may_blank_kept_rows or not self._hidden))
-        self._conflicts.close_table(self._name, resolution, with_removals=is_whole)
-        self._state.prove(is_whole, with_generated)
-
-    def _unchecked(self, kept: int) -> list[str]:
-        plan, facts = self._plan, self._state.facts
-        why = "another table or graph feeds it too" if self._is_shared else "its deletes are not replicated"
-        generated = [it.name for it in plan.columns if it.generated] + facts.unsent_columns
-        sentences = [f"{kept:,} of its rows are only on the target, and were not checked, since {why}."] * bool(kept)
-        return sentences + [f"Generated column {it} was not compared." for it in generated]
-
-    def _remaining_doubt(self, kept: int, is_whole: bool) -> str:
-        if not is_whole:
-            return f"{_UNPAIRED}; empty the target's table of this source's rows, then resync it"
-        if kept and self._state.leftovers:
-            return (
-                f"it may hold rows that the source has removed, because {self._state.leftovers}; remove them by hand,"
-                f" then run `headrace conflicts discard --table {self._plan.destination}`"
-            )
-        return ""
 
     def _mend(self) -> None:
         transaction, plan, diff = self._transaction, self._plan, self.diff

@@ -87,7 +87,7 @@ class CatalogFollower:
             if facts.oid in former:
                 _inherit(state, former[facts.oid], store.tables[former[facts.oid]])
             elif not later and not self._initial_copy and facts.membership:
-                state.need, state.joined = None, True
+                state.need, state.joined, state.was_not_copied = None, True, True
                 uncopied.append((state, self._definitions.get(state.destination)))
             store.put(name, state)
             self._note_recipes(name)

@@ -67,5 +67,6 @@ class Recorder:
                 self._sender.poll()
         self._sender.flush()
         for table, count in self._skipped.items():
-            self._store.edit(str(table)).skipped += count
+            state = self._store.edit(str(table))
+            state.skipped, state.ever_skipped = state.skipped + count, state.ever_skipped + count
         return self._fired

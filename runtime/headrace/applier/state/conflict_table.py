@@ -90,7 +90,13 @@ class ConflictTable:
         return Counter(dict(self._database.execute(query).fetchall()))
 
     def open_pages(self, which: Sql) -> Iterator[list[Conflict]]:
-        page = ConflictPage(limit=_PAGE)
+        return self._pages(ConflictPage(limit=_PAGE), which)
+
+    def discarded_pages(self, which: Sql) -> Iterator[list[Conflict]]:
+        is_discarded = compose("EXISTS ({} AND r.resolution = 'discarded')", self._resolution)
+        return self._pages(ConflictPage(limit=_PAGE, state="all"), all_of([which, is_discarded]))
+
+    def _pages(self, page: ConflictPage, which: Sql) -> Iterator[list[Conflict]]:
         while found := self.page(page, which):
             yield found
             page.after = found[-1].id

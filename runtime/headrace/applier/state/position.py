@@ -12,6 +12,17 @@ from headrace.policy.continuity import Commit
 from headrace.spec.base import Model
 
 
+class AuditCursor(Model):
+    began: float
+    """When the last audit began, or the one under way; before the first, when it was switched on."""
+    ended: float | None = None
+    took: float | None = None
+    table: str | None = None
+    """The table that the audit is at. It goes by the order of names."""
+    after: str | None = None
+    """The bound up to which that table is done."""
+
+
 class Position(Model):
     version: Literal[1] = 1
     topic_id: str | None = None
@@ -41,6 +52,7 @@ class Position(Model):
     """Another target of the graph keeps its records in the same schema, under the source's own id."""
     target_snapshot: str | None = None
     """A snapshot of the target in which every table had the files that its signature names."""
+    audit: AuditCursor | None = None
 
     @property
     def applied_lsn(self) -> int:
@@ -101,6 +113,9 @@ class Position(Model):
 
     def note_purge(self, resume_token: str) -> None:
         self.resume_token = resume_token
+
+    def note_audit(self, cursor: AuditCursor) -> None:
+        self.audit = cursor
 
     def note_target_snapshot(self, snapshot: str) -> None:
         self.target_snapshot = snapshot

@@ -36,6 +36,8 @@ class TableState(Model):
     """A pattern picked it up later, so the rest goes on if the target lacks it."""
     joined: bool = False
     had_own_rows: bool = False
+    was_not_copied: bool | None = None
+    """It joined with no first copy, and has not been found equal since. Release 0.1.0 did not note this."""
     detached_from: str | None = None
     inherited: list[int] = Field(default_factory=list)
     """Tables of the target whose rows came from this one while it had another name, or was a partition."""
@@ -43,6 +45,9 @@ class TableState(Model):
     is_locked: bool = False
 
     skipped: int = 0
+    ever_skipped: int = 0
+    unaudited: str | None = None
+    """Why the last audit left it out."""
     stale: str | None = None
     """Why it differs in a way that only a person's resync mends."""
     leftovers: str | None = None
@@ -159,7 +164,7 @@ class TableState(Model):
     def note_copied(self) -> None:
         self.need = self.cause = self.detached_from = None
         self.after, self.joined, self.missed_removals, self.inherited = 0, True, False, []
-        self.new_columns, self.backfills, self.columns_added_at = [], {}, 0
+        self.new_columns, self.backfills, self.columns_added_at, self.was_not_copied = [], {}, 0, False
 
     @property
     def is_settled(self) -> bool:

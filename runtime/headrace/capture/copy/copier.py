@@ -1,39 +1,31 @@
 """Reads tables under a snapshot and sends them as one unit."""
 
 import hashlib
-import select
 import threading
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
-import psycopg
-from psycopg import generators, pq, sql
+from psycopg import sql
 
 from headrace.capture.copy.requests import CopyJob
 from headrace.capture.copy.snapshots import Snapshot
 from headrace.capture.publishing.masking import Masking
-from headrace.capture.publishing.publications import read_row_filter
 from headrace.capture.publishing.publisher import Published
+from headrace.capture.ranges.keys import KeyRewritten, asked_columns
 from headrace.capture.streaming.failures import Failures, Place
 from headrace.capture.streaming.framer import Framer
 from headrace.mapping.bound import BoundMapping
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.postgres.comparison import Comparisons
-from headrace.module.postgres.compose import all_of, commas, compose, slot
+from headrace.module.postgres.copy_out import BLOCK_BYTES, copy_out
 from headrace.module.postgres.database import Database
 from headrace.module.postgres.digests import digest_rows
+from headrace.module.postgres.key_ranges import among
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors.exceptions import HeadraceError
 from headrace.rows import from_copy_text, to_copy_text
 from headrace.spec.report import CopyProgress
 from headrace.stream import messages, pgoutput
 from headrace.stream.messages import COPY_START, ROWS, TABLE_END, TABLE_START, CopyStart, Keys
-
-_BLOCK_BYTES = 2 * 2**20
-
-
-class KeyRewritten(Exception):
-    """Rows cannot be found on the source by a key that a capture formula made."""
 
 
 class Copier:
@@ -66,7 +58,7 @@ class Copier:
             key = bound.source.oid.to_bytes(4)
             relation = bound.output._replace(table=bound.source.table)
             self._pending += [pgoutput.encode_relation(relation), bytes([TABLE_START]) + key]
-            for block, count in _blocks(snapshot.database, query):
+            for block, count in copy_out(snapshot.database, query):
                 self._add(bound, block, count, start)
                 counts = {"tables_done": done, "tables_total": len(queries), "rows_done": self._rows}
                 progress = CopyProgress(table=name, rows_estimated=max(estimate, self._rows), **counts)
@@ -84,7 +76,7 @@ class Copier:
             with suppress(HeadraceError), held:
                 for name, it in snapshot.tables.items():
                     if not it.facts.mapping:
-                        rows = _published_rows(snapshot.database, it)
+                        rows = it.rows(snapshot.database)
                         digests[name] = digest_rows(
                             snapshot.database, it.facts.plain_columns, list(it.facts.generated), rows
                         )
@@ -99,13 +91,13 @@ class Copier:
 
     def _query(self, database: Database, published: Published, keys: Keys | None) -> tuple[BoundMapping, sql.Composed]:
         bound = self._masking.bind(published.table.relation(published.sent_columns))
-        conditions: list[sql.Composable] = [_published_rows(database, published)]
+        conditions: list[sql.Composable] = [published.rows(database)]
         if "I" in published.facts.skipped_opcodes:
             conditions.append(sql.SQL("false"))
         if keys:
-            conditions.append(_among(database, published, bound, keys))
+            conditions.append(among(asked_columns(Comparisons(database), published.table, bound, keys), keys.rows))
         columns = sql.SQL(", ").join(sql.Identifier(column.name) for column in bound.source.columns)
-        query = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT")
+        query = sql.SQL("SELECT {} FROM {}")
         return bound, query.format(columns, sql.SQL(" AND ").join(conditions))
 
     def _add(self, bound: BoundMapping, block: bytes, count: int, start: CopyStart) -> None:
@@ -126,61 +118,6 @@ class Copier:
                     mapped = []
             self._pending.append(head + to_copy_text(mapped))
         self._rows += count
-        if sum(map(len, self._pending)) >= _BLOCK_BYTES // 2:
+        if sum(map(len, self._pending)) >= BLOCK_BYTES // 2:
             self._framer.send_part(self._pending, ends=False)
             self._pending = []
-
-
-def _published_rows(database: Database, published: Published) -> sql.Composed:
-    row_filter = read_row_filter(database, published.member)
-    return sql.SQL("{} WHERE {}").format(published.table.rows, sql.SQL(row_filter or "true"))
-
-
-def _among(database: Database, published: Published, bound: BoundMapping, keys: Keys) -> sql.Composed:
-    origins = [bound.origin(name) for name in keys.columns]
-    by_name, comparisons = {column.name: column for column in published.table.columns}, Comparisons(database)
-    if not set(origins) <= by_name.keys():
-        raise KeyRewritten
-    columns, slots = [by_name[str(it)] for it in origins], [slot(at) for at in range(len(origins))]
-    same = all_of(
-        comparisons.equality(comparisons.type(it.type_oid), it.collation).holds(
-            sql.Identifier(*published.table.name, it.name), compose("{}::{}", value, sql.SQL(it.type_name))
-        )
-        for it, value in zip(columns, slots, strict=True)
-    )
-    rows = commas(compose("({})", commas(map(sql.Literal, row))) for row in keys.rows)
-    names = commas(sql.Identifier(f"c{at}") for at in range(len(slots)))
-    return compose("EXISTS (SELECT FROM (VALUES {}) s({}) WHERE {})", rows, names, same)
-
-
-def _blocks(database: Database, query: sql.Composed) -> Iterator[tuple[bytes, int]]:
-    """Whole lines of COPY text, and how many. psycopg's own loop costs several times as much for each row."""
-    pgconn = database.pgconn
-    with database.waiting():
-        _expect(pgconn.exec_(query.as_bytes(database)), pq.ExecStatus.COPY_OUT)
-    fetch, lines, room = pgconn.get_copy_data, [], _BLOCK_BYTES
-    while True:
-        size, line = fetch(1)
-        if size > 0:
-            lines.append(line)
-            room -= size
-            if room > 0:
-                continue
-        elif size == 0:
-            with database.waiting():
-                select.select([pgconn.socket], [], [])
-            pgconn.consume_input()
-            continue
-        yield b"".join(lines), len(lines)
-        lines, room = [], _BLOCK_BYTES
-        if size < 0:
-            break
-    # Unlike get_result, this lets other threads run while it waits.
-    for result in database.wait(generators.fetch_many(pgconn)):
-        _expect(result, pq.ExecStatus.COMMAND_OK)
-
-
-def _expect(result: pq.abc.PGresult, status: pq.ExecStatus) -> None:
-    if result.status != status:
-        error = psycopg.errors.error_from_result(result)
-        raise error if error.sqlstate else psycopg.OperationalError()

@@ -7,17 +7,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException, TopicPartition
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from headrace.spec.module import CaptureConfig
 from headrace.stream.kafka import Kafka
 from headrace.stream.messages import Catalog, CopyRequest, Keys
+from headrace.stream.ranges import RangeRequest
 from headrace.threads import background
 
 _GATHER_SECONDS = 3
+_ANY_REQUEST = TypeAdapter[CopyRequest | RangeRequest](CopyRequest | RangeRequest)
 
 
 class CopyJob(NamedTuple):
@@ -37,10 +40,14 @@ class Requests:
         self._served: dict[str, float] = {}
         self._copied_at: dict[str, int] = {}
         self._gathering_since: float | None = None
+        self.ranges = SimpleQueue[RangeRequest]()
         self.frame_version = 1
         """The latest that an applier has said that it reads."""
 
-    def add(self, request: CopyRequest) -> None:
+    def add(self, request: CopyRequest | RangeRequest) -> None:
+        if isinstance(request, RangeRequest):
+            self.ranges.put(request)
+            return
         with self._lock:
             self.frame_version = max(self.frame_version, request.reads)
             if request.errand is None:
@@ -101,7 +108,7 @@ def listen(kafka: Kafka, config: CaptureConfig) -> Iterator[Requests]:
                 record = consumer.poll(1)
                 if record is not None and not record.error():
                     with suppress(ValidationError):
-                        request = CopyRequest.model_validate_json(record.value() or b"")
+                        request = _ANY_REQUEST.validate_json(record.value() or b"")
                         if request.graph == config.graph:
                             requests.add(request)
 

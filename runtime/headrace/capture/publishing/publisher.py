@@ -4,15 +4,24 @@ from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator
 from typing import NamedTuple
 
+from psycopg import sql
+
 from headrace.capture.catalog.reader import read_tables
 from headrace.capture.catalog.selection import Selection
 from headrace.capture.catalog.tables import SourceTable
 from headrace.capture.publishing.masking import Masking
 from headrace.capture.publishing.membership import Alteration, Membership
-from headrace.capture.publishing.publications import Member, OwnerNote, SourcePublication, read_publications
+from headrace.capture.publishing.publications import (
+    Member,
+    OwnerNote,
+    SourcePublication,
+    read_publications,
+    read_row_filter,
+)
 from headrace.capture.publishing.rights import MAKE_FULL, Rights, installation, later_table_findings
 from headrace.capture.publishing.safety import lacking_identity, publishing_problems, reading_problems
 from headrace.mapping.tables import Mappings
+from headrace.module.postgres.compose import Sql, compose
 from headrace.module.postgres.database import Database, one
 from headrace.policy.errors.exceptions import Unreachable
 from headrace.rows import Column
@@ -35,6 +44,10 @@ class Published(NamedTuple):
     @property
     def sent_columns(self) -> list[str]:
         return self.member.columns if self.member else []
+
+    def rows(self, database: Database) -> Sql:
+        """What follows FROM, ending in a condition. It waits for any lock on the table."""
+        return compose("{} WHERE {}", self.table.rows, sql.SQL(read_row_filter(database, self.member) or "true"))
 
 
 class Publisher:

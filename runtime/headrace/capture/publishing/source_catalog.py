@@ -1,6 +1,7 @@
 """Capture's look at the source: keeps the publications in order and the tables' signatures up to date."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +11,7 @@ from headrace.capture.catalog.reader import TableReader
 from headrace.capture.catalog.samples import Samples, note_empty_partitions
 from headrace.capture.catalog.tables import SourceTable
 from headrace.capture.publishing.publications import SourcePublication, read_publications
-from headrace.capture.publishing.publisher import Publisher
+from headrace.capture.publishing.publisher import Published, Publisher
 from headrace.capture.publishing.rights import Rights
 from headrace.module.postgres.catalog_watch import CatalogSummary, summarize_catalog
 from headrace.module.postgres.database import Database, one
@@ -34,18 +35,28 @@ class SourceCatalog:
         self._reader = TableReader(publisher.selection)
         self._samples = Samples(horizon)
         self._summary: CatalogSummary | None = None
-        self._described: dict[int, tuple[SourceTable, TableFacts]] = {}
+        self._described: dict[int, Published] = {}
+        self._refreshed_at = 0.0
         self._to_align: set[int] = set()
         self._to_describe: set[int] = set()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def published(self, oid: int) -> SourceTable | None:
-        table, facts = self._described.get(oid, (None, None))
-        return table if facts and facts.membership else None
+        found = self._described.get(oid)
+        return found.table if found and found.facts.membership else None
+
+    def described(self, oid: int) -> Published | None:
+        return self._described.get(oid)
+
+    def refresh_if_older(self, database: Database, moment: float) -> None:
+        """`moment` is by the monotonic clock."""
+        with self._lock:
+            if self._refreshed_at < moment:
+                self.refresh(database)
 
     def refresh(self, database: Database) -> Catalog:
         with self._lock:
-            read_after = one(database, _LSN)
+            began, read_after = time.monotonic(), one(database, _LSN)
             summary = self._read(database)
             if self._to_align and self._maintain(database):
                 summary = self._read(database)
@@ -54,6 +65,7 @@ class SourceCatalog:
             self._samples.horizon = self._samples.horizon or horizon
             times = {"read_after": read_after, "read_before": one(database, _LSN), "next_xid": summary.next_xid}
             self.latest = Catalog.model_construct(tables=tables, horizon=horizon, **times)
+            self._refreshed_at = began
             return self.latest
 
     def _read(self, database: Database) -> CatalogSummary:
@@ -89,26 +101,26 @@ class SourceCatalog:
     def _describe(self, database: Database, summary: CatalogSummary) -> dict[str, TableFacts]:
         tables, oids, self._to_describe = dict(self.latest.tables), self._to_describe, set()
         earlier = {oid: self._described[oid] for oid in oids if oid in self._described}
-        for former, _ in earlier.values():
-            del tables[str(former.name)]
+        for former in earlier.values():
+            del tables[str(former.table.name)]
         # However many tables are locked, the next look must come in time to withdraw one that has become unsafe.
         patience = one(database, "SHOW lock_timeout")
         database.execute("SET lock_timeout = '10ms'")
         for oid in oids:
             if table := self._reader.selected.get(oid):
-                facts = self._facts(database, table, summary)
-                if oid in earlier and earlier[oid][1] == facts:
-                    facts = earlier[oid][1]
-                tables[str(table.name)], self._described[oid] = facts, (table, facts)
+                found = self.publisher.describe(database, table, self.publications)
+                self._look_at_rows(database, table, found.facts, summary)
+                if oid in earlier and earlier[oid].facts == found.facts:
+                    found = found._replace(facts=earlier[oid].facts)
+                tables[str(table.name)], self._described[oid] = found.facts, found
             else:
                 self._described.pop(oid, None)
         database.execute("SELECT set_config('lock_timeout', %s, false)", [patience])
         return tables
 
-    def _facts(self, database: Database, table: SourceTable, summary: CatalogSummary) -> TableFacts:
-        facts = self.publisher.describe(database, table, self.publications).facts
+    def _look_at_rows(self, database: Database, table: SourceTable, facts: TableFacts, summary: CatalogSummary) -> None:
         if facts.withheld:
-            return facts
+            return
         try:
             note_empty_partitions(database, facts)
             self._samples.add_to(facts, database, table, summary.next_xid)
@@ -116,7 +128,6 @@ class SourceCatalog:
             # It is locked, or has been altered again since it was read.
             facts.is_locked = True
             self._to_describe.add(table.oid)
-        return facts
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Moves the source's messages into frames, and knows how far the stream has come."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from headrace.capture.slot.replication import ReplicationStream
-from headrace.capture.streaming.framer import Framer
+from headrace.capture.streaming.framer import Framer, kinds_of
 from headrace.capture.streaming.progress import Progress
 from headrace.capture.streaming.transformer import Transformer
 from headrace.module.reporter import Reporter
@@ -12,6 +14,7 @@ from headrace.stream import pgoutput
 _IDLE_POSITION_SECONDS = 5
 _IDLE_FRAME_SECONDS = 3600
 _WAIT_SECONDS = 0.2
+_SHORT_WAIT_SECONDS = 0.005
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Pump:
     def __post_init__(self) -> None:
         self.lsn = 0
         """How far the source's stream has been read."""
+        self.taps: list[tuple[int, Callable[[int, bytes], None]]] = []
+        """Each is given one relation's messages as the source sent them, with their transaction's id."""
         self._held: list[bytes] = []
 
     @property
@@ -36,10 +41,15 @@ class Pump:
     def is_between_transactions(self) -> bool:
         return self._framer.is_between_units and not self._transformer.in_transaction
 
-    def step(self, stop_at: int | None = None) -> None:
-        burst, self._held = self._held or self._stream.read(_WAIT_SECONDS), []
+    def step(self, stop_at: int | None = None, is_awaited: bool = False) -> None:
+        """If other work awaits its turn, the step is short, and ends between transactions where it can."""
+        burst, self._held = self._held or self._stream.read(_SHORT_WAIT_SECONDS if is_awaited else _WAIT_SECONDS), []
         if stop_at is not None:
             burst = self._cut(burst, stop_at)
+        elif is_awaited and (end := kinds_of(burst).rfind(pgoutput.COMMIT) + 1):
+            burst, self._held = burst[:end], burst[end:]
+        if self.taps:
+            self._tap(burst)
         out: list[bytes] = []
         try:
             self._transformer.process(burst, out)
@@ -57,6 +67,18 @@ class Pump:
         self._framer.advance(lsn)
         return self._framer.writer.offset
 
+    def has_reached(self, lsn: int) -> bool:
+        """An idle source tells how far it has read only when it is asked."""
+        if self.lsn < lsn:
+            self._stream.send_status(ask_reply=True)
+        return self.lsn >= lsn
+
+    def send_here(self, messages: list[bytes]) -> None:
+        """Between transactions: sends a unit that holds for the very point which the stream has reached."""
+        if self.lsn > self._framer.writer.checkpoint.lsn:
+            self._framer.advance(self.lsn)
+        self._framer.send_part(messages, ends=True)
+
     def send_position(self, awaited_lsn: int) -> None:
         """Between transactions: tells the appliers how far an idle stream has come, at once if someone waits for it."""
         stream, framer, sent = self._stream, self._framer, self._framer.writer.checkpoint.lsn
@@ -69,6 +91,19 @@ class Pump:
             framer.writer.flush()
             stream.durable_lsn, stream.is_urgent = framer.writer.durable_lsn, False
             stream.send_status()
+
+    def _tap(self, burst: list[bytes]) -> None:
+        taps, xid = defaultdict(list), self._transformer.commit.xid
+        for oid, tap in self.taps:
+            taps[oid.to_bytes(4)].append(tap)
+        for message in burst:
+            kind = message[0]
+            if kind == pgoutput.BEGIN:
+                xid = pgoutput.decode_begin(message).xid
+            elif kind == pgoutput.TRUNCATE or message[1:5] in taps:
+                for key in pgoutput.truncated_relations(message) if kind == pgoutput.TRUNCATE else [message[1:5]]:
+                    for tap in taps.get(key, ()):
+                        tap(xid, message)
 
     def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
         for at, message in enumerate(burst):

@@ -7,14 +7,14 @@ from rich.text import Text
 
 from headrace.cli.render.drawing import LOOKS, draw
 from headrace.cli.render.output import plain
+from headrace.cli.render.progress import audit_of, progress_of
 from headrace.policy.errors.classify import MISSING_PRIVILEGE
 from headrace.policy.status.conditions import UNPROVED
 from headrace.spec.handler import Edge, ErrorType
-from headrace.spec.report import CopyProgress, ErrorReport, State
+from headrace.spec.report import ErrorReport, State
 from headrace.spec.resources import ReplicationGraph
-from headrace.spec.status import EdgeStatus, GraphStatus, NodeStatus
+from headrace.spec.status import EdgeStatus, GraphStatus
 
-_BAR_WIDTH = 30
 _TABLE_OR_COLUMN_MISSING = ("42P01", "42703")
 _EVERY_CHANGE_FAILS = (*_TABLE_OR_COLUMN_MISSING, "42P16", "428C9")
 """Also an unlogged table, and a generated column that the source does not send."""
@@ -22,7 +22,8 @@ _EVERY_CHANGE_FAILS = (*_TABLE_OR_COLUMN_MISSING, "42P16", "428C9")
 
 def summarize(graph: ReplicationGraph, status: GraphStatus, address: str) -> Group:
     blocks = [[_headline(graph, status)], draw(status)]
-    blocks += [_copy(node, node.copy_progress) for node in status.nodes if node.copy_progress]
+    blocks += [list(progress_of(node)) for node in status.nodes]
+    blocks += [list(audit_of(node, node.audit)) for node in status.nodes if node.audit]
     blocks += [_trouble(edge, edge.error, status, address) for edge in status.edges if edge.error]
     blocks += [list(_waiting(graph, status, address)), list(_differences(status, address))]
     return Group(*[line for block in blocks if block for line in (Text(), *block)][1:])
@@ -42,23 +43,6 @@ def _headline(graph: ReplicationGraph, status: GraphStatus) -> Text:
     elif sync and sync.status == "True" and status.state is State.HEALTHY:
         words.append(Text("in sync", "green"))
     return Text("   ").join(words)
-
-
-def _copy(node: NodeStatus, progress: CopyProgress) -> list[Text]:
-    # The estimate may be low or absent, and the bar must not say that it is done before it is.
-    by_rows = progress.rows_estimated > 0
-    share = (
-        progress.rows_done / progress.rows_estimated if by_rows else progress.tables_done / (progress.tables_total or 1)
-    )
-    share = min(share, 0.99)
-    filled = int(share * _BAR_WIDTH)
-    rows = f"{progress.rows_done:,}" + (f" of about {progress.rows_estimated:,}" if by_rows else "")
-    doing = "copying" if node.state is State.COPYING else "comparing"
-    table = min(progress.tables_done + 1, progress.tables_total)
-    return [
-        plain(f"{node.name} is {doing} {progress.table}, table {table} of {progress.tables_total}"),
-        Text.assemble(("█" * filled, "cyan"), ("░" * (_BAR_WIDTH - filled), "dim"), f" {share:4.0%}  {rows} rows"),
-    ]
 
 
 def _trouble(edge: EdgeStatus, error: ErrorReport, status: GraphStatus, address: str) -> list[Text]:

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from rich.console import Console
+from rich.console import Console, Group
+from rich.text import Text
 
 from headrace.cli.render.output import plain
+from headrace.cli.render.progress import progress_of
 from headrace.cli.sites.site import Answer, Site, applier
 from headrace.local.errors import CommandError
 from headrace.policy.configs import CAPTURE
@@ -81,7 +83,7 @@ def find_obstacle(status: GraphStatus, target: str, address: str) -> Obstacle | 
 
 
 class _Watch:
-    def __init__(self, site: Site, target: str, show: Callable[[str], None]) -> None:
+    def __init__(self, site: Site, target: str, show: Callable[[list[Text]], None]) -> None:
         self.has_given_up = False
         self._site = site
         self._target = target
@@ -108,26 +110,26 @@ class _Watch:
 
 
 @contextmanager
-def _progress(purpose: str) -> Iterator[Callable[[str], None]]:
-    """One line on stderr, which is gone afterwards and never reaches a pipe."""
+def _progress(purpose: str) -> Iterator[Callable[[list[Text]], None]]:
+    """Lines on stderr, which are gone afterwards and never reach a pipe."""
     screen = Console(stderr=True)
     if not screen.file.isatty():
         yield lambda _: None
         return
     with screen.status(plain(purpose)) as line:
-        yield lambda activity: line.update(plain(f"{purpose}: {activity}" if activity else purpose))
+        yield lambda activity: line.update(Group(plain(purpose), *activity))
 
 
-def _activity(status: GraphStatus, target: str) -> str:
+def _activity(status: GraphStatus, target: str) -> list[Text]:
     nodes = {node.name: node for node in status.nodes}
     for module in (CAPTURE, applier(target)):
         if error := _error(status, module):
-            return f"{module}: {error.message}"
+            return [plain(f"{module}: {error.message}")]
     for module in (applier(target), CAPTURE):
-        if module in nodes and (copy := nodes[module].copy_progress):
-            return f"{module} is at {copy.table}, after {copy.rows_done:,} rows"
+        if module in nodes and (bars := list(progress_of(nodes[module]))):
+            return bars
     lag = nodes[applier(target)].lag_seconds if applier(target) in nodes else None
-    return f"{target} is {lag:,}s behind" if lag else ""
+    return [plain(f"{target} is {lag:,}s behind")] if lag else []
 
 
 def _state(status: GraphStatus, module: str) -> State:

@@ -59,8 +59,10 @@ class Comparison(NamedTuple):
     def holds(self, left: Sql, right: Sql) -> Sql:
         if self.operator is None:
             return compose('({})::text COLLATE "C" = ({})::text', left, right)
-        typed = compose("({})::{}", left, sql.SQL(self.left))
-        return compose("{} {} {}", typed, sql.SQL(self.operator), self._collated(right, self.right))
+        return sql.SQL(f" {self.operator} ").join(self.operands(left, right))
+
+    def operands(self, left: Sql, right: Sql) -> tuple[Sql, Sql]:
+        return compose("({})::{}", left, sql.SQL(self.left)), self._collated(right, self.right)
 
     def holds_or_both_null(self, left: Sql, right: Sql) -> Sql:
         # IS NULL is true also of a composite whose fields all are, but it alone can use an index.

@@ -31,9 +31,9 @@ def test_a_type_altered_on_the_source_leaves_each_table_that_holds_it_unproved(p
     pipeline.start()
     for table, (*_, change) in cases.items():
         pipeline.source(change)
-        pipeline.await_unproved(f"public.{table}")
+        pipeline.await_found_to_differ(f"public.{table}")
         pipeline.target(change)
-        prove(pipeline, table)
+        pipeline.await_sync("True")
 
 
 def test_labels_renamed_there_and_back_while_capture_is_stopped_are_noticed(pipeline):
@@ -42,7 +42,7 @@ def test_labels_renamed_there_and_back_while_capture_is_stopped_are_noticed(pipe
     pipeline.start()
     with pipeline.stopped():
         pipeline.source(swap, "INSERT INTO moods VALUES (1, 'a')", swap)
-    pipeline.await_unproved("public.moods")
+    pipeline.await_found_to_differ("public.moods")
     pipeline.await_rows("TABLE moods", [(1, "a")])
     [found] = pipeline.cli_json("verify", expect=1)
     assert [it["kind"] for it in found["sample"]] == ["different"]
@@ -71,9 +71,22 @@ def test_a_table_changed_on_the_target_by_ddl_is_unproved_until_it_is_found_equa
     pipeline.start()
     for table, (change, cure) in changes_and_cures.items():
         pipeline.target(change)
-        pipeline.await_unproved(f"public.{table}")
+        pipeline.await_found_to_differ(f"public.{table}")
         pipeline.target(cure.format(table))
         prove(pipeline, table)
+
+
+def test_an_unproved_table_is_not_in_sync_until_its_comparison_has_found_it_equal(pipeline):
+    pipeline.both(MOODS)
+    pipeline.source("INSERT INTO moods VALUES (1, 'a')")
+    pipeline.start()
+    with pipeline.source.connect() as writer:
+        writer.execute("BEGIN; INSERT INTO moods VALUES (2, 'b')")
+        pipeline.target("TRUNCATE moods; INSERT INTO moods VALUES (1, 'a')")
+        assert pipeline.await_sync("Unknown", "public.moods", "truncated")["reason"] == "Unproved"
+        writer.execute("COMMIT")
+    pipeline.await_sync("True")
+    assert pipeline.copied_rows() == {"public.moods": 1}
 
 
 def test_a_table_truncated_on_the_target_while_the_graph_is_stopped_is_never_in_sync(pipeline):
@@ -82,10 +95,10 @@ def test_a_table_truncated_on_the_target_while_the_graph_is_stopped_is_never_in_
     pipeline.start()
     with pipeline.stopped():
         pipeline.target("TRUNCATE moods")
-    pipeline.await_unproved("public.moods")
+    pipeline.await_found_to_differ("public.moods")
     pipeline.kill("applier/copy")
     pipeline.await_fresh_status()
-    pipeline.await_unproved("public.moods")
+    pipeline.await_found_to_differ("public.moods")
     pipeline.cli("verify", expect=1)
     pipeline.await_sync("False", "public.moods")
     pipeline.cli("verify", "--repair", "--yes")

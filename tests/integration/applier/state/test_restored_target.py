@@ -43,7 +43,7 @@ def test_a_table_restored_without_its_position_is_unproved(pipeline):
     pipeline.source("INSERT INTO t VALUES (1)")
     pipeline.await_equal()
     restore(pipeline.target, backup)
-    pipeline.await_unproved("public.t")
+    pipeline.await_found_to_differ("public.t")
     pipeline.cli("verify", "--repair", "--yes")
     pipeline.await_sync("True")
     assert pipeline.target("TABLE t") == [(1,)]

@@ -69,8 +69,3 @@ def test_verify_compares_an_equal_unmapped_table_by_digest_alone(pipeline):
     pipeline.start()
     assert verify("plain") == (20, 0)
     assert verify("mapped") == (0, 20)
-
-    pipeline.target(f"TRUNCATE plain; INSERT INTO plain {ROWS.format(1, 20)}")
-    pipeline.await_unproved("public.plain")
-    assert verify("plain") == (20, 0)
-    pipeline.await_sync("True")

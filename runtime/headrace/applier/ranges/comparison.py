@@ -1,0 +1,150 @@
+"""How far one comparison of one table has come, and what it asks capture for next. No I/O."""
+
+import time
+import uuid
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from headrace.applier.copy.verdict import Tally
+from headrace.applier.ranges.unmatched import Unmatched
+from headrace.applier.state.tables import TableState
+from headrace.rows import Row
+from headrace.spec.commands import Verified
+from headrace.spec.report import TableProgress
+from headrace.stream.messages import Keys
+from headrace.stream.ranges import Range, Span
+
+_FEW_ROWS = 2_000
+_PARTS = 16
+_KEYS_AT_ONCE = 100
+_MOST_MOVED = 10_000
+
+Key = tuple[bytes, ...]
+
+
+class Purpose(Enum):
+    VERIFY = auto()
+    PROOF = auto()
+    """Of a table that is unproved."""
+    AUDIT = auto()
+
+
+class Epoch(NamedTuple):
+    """What must stay the same from the first range to the last, for all of them together to prove anything."""
+
+    doubts: int
+    files: list[int]
+    """The target's, where rows are known by their places."""
+
+
+def standing_of(state: TableState) -> object:
+    return state.doubts, list(state.target.by_name) if state.target else None
+
+
+@dataclass(eq=False)
+class Comparison:
+    table: str
+    purpose: Purpose
+    mends: bool
+    resumes_after: str | None = None
+    is_cancelled: bool = False
+    has_ended: bool = False
+    result: Verified | None = None
+    obstacle: str | None = None
+    """Why it ended with no verdict."""
+    ended_at: object = None
+    """The table's `standing_of` then."""
+    restarts: int = 0
+    failures: int = 0
+    not_before: float = 0
+    waiting: str | None = None
+    needs_rows: bool = False
+    """Equal rows have shown different digests, as under two types, so digests are of no use."""
+    unmatched: Unmatched | None = None
+    """Set for a table whose keys do not sort alike on both sides."""
+
+    def __post_init__(self) -> None:
+        self.start(self.resumes_after)
+
+    def start(self, after: str | None = None) -> None:
+        self.spans = [Span(after=after)]
+        self.tally = Tally()
+        self.epoch: Epoch | None = None
+        self.is_conclusive = after is None
+        self.is_swept = False
+        self.skipped_before: int | None = None
+        self.moved: dict[Key, Row] = {}
+        """Rows that took a large value to a new key, and so may have passed no range. By their key in the stream."""
+        self._moved_columns: list[str] = []
+        self._rows_estimated = 0
+        self._began = time.monotonic()
+        self.ask_anew()
+
+    def ask_anew(self) -> None:
+        """What is on its way under the old id is passed over."""
+        self.id, self.received, self.asked_at = uuid.uuid4().hex, 0, 0.0
+
+    @property
+    def span(self) -> Span | None:
+        """The one that is being asked for."""
+        if not self.spans and self.moved:
+            rows = [[it.decode() for it in key] for key in list(self.moved)[:_KEYS_AT_ONCE]]
+            self.spans = [
+                Span(keys=Keys.model_validate({"columns": self._moved_columns, "rows": rows}), needs_rows=True)
+            ]
+        return self.spans[0] if self.spans else None
+
+    def note_move(self, columns: list[str], old: Key, new: Key, mapped: Row) -> None:
+        if old in self.moved or any(not it.keys for it in self.spans):
+            self.moved[new], self._moved_columns = mapped, columns
+        if len(self.moved) > _MOST_MOVED:
+            self.moved, self.is_conclusive = {}, False
+            self.spans = [it for it in self.spans if not it.keys]
+            self.ask_anew()
+
+    def asked_keys(self) -> list[Key]:
+        keys = self.spans[0].keys
+        return [tuple(str(it).encode() for it in row) for row in keys.rows] if keys else []
+
+    def advance(self, found: Range, tally: Tally | None) -> None:
+        """With no tally, the range's digests disagree, and it is looked at more closely."""
+        span, self.waiting, self.failures = self.spans[0], None, 0
+        self._rows_estimated, self.received, self.asked_at = found.rows_estimated, self.received + 1, 0
+        for key in self.asked_keys():
+            self.moved.pop(key, None)
+        span.after = found.until
+        if found.until == span.until:
+            del self.spans[0]
+            self.ask_anew()
+        if tally is None:
+            self._look_closer(found)
+        else:
+            tally.rows = 0 if span.keys else tally.rows
+            self.tally.add(tally)
+
+    def progress(self) -> TableProgress:
+        rows, estimate = self.tally.rows, self._rows_estimated
+        rate = rows / max(time.monotonic() - self._began, 1e-3)
+        return TableProgress(
+            table=self.table,
+            rows_done=rows,
+            rows_estimated=estimate and max(estimate, rows),
+            rows_per_second=round(rate),
+            seconds_left=round((estimate - rows) / rate) if 0 < rows < estimate else None,
+            waiting=self.waiting,
+        )
+
+    def _look_closer(self, found: Range) -> None:
+        is_small = found.rows <= _FEW_ROWS or not found.order
+        parts = None if is_small else found.rows // _PARTS + 1
+        closer = Span(after=found.after, until=found.until, most_rows=parts, needs_rows=is_small)
+        if self.purpose is Purpose.AUDIT:
+            # At once, so that one bound tells how far the table is done.
+            self.spans.insert(0, closer)
+            self.ask_anew()
+        elif len(self.spans) > 1 and found.after and self.spans[-1].until == found.after:
+            # Where one range after another differs, most rows are likely to.
+            self.spans[-1] = Span(after=self.spans[-1].after, until=found.until, needs_rows=True)
+        else:
+            self.spans.append(closer)

@@ -1,0 +1,51 @@
+"""Starts the comparisons that are wanted now: those that `verify` waits for, and one for each unproved table."""
+
+from headrace.applier.copy.jobs import CommandJob, CommandJobs
+from headrace.applier.ranges.comparer import Comparer
+from headrace.applier.ranges.comparison import Comparison, Purpose, standing_of
+from headrace.applier.state.store import MetadataStore
+
+
+class Orders:
+    def __init__(self, store: MetadataStore, comparer: Comparer, jobs: CommandJobs, mends: bool) -> None:
+        """`mends` holds for the unproved tables."""
+        self._mends = mends
+        self._store = store
+        self._comparer = comparer
+        self._jobs = jobs
+        self._verifying: dict[CommandJob, list[Comparison]] = {}
+        self._proving: dict[str, Comparison] = {}
+        self._tried: dict[str, object] = {}
+        """How each table stood when its last comparison ended. Only a change is worth another."""
+
+    def follow_jobs(self) -> None:
+        for job in self._jobs.open.values():
+            if job.is_by_ranges and job not in self._verifying:
+                # The last to be queued is first in the list, so that those which have ended come off its end.
+                wanted = [self._start(it, Purpose.VERIFY, job.mends) for it in job.tables if it not in job.results]
+                self._verifying[job] = wanted[::-1]
+        for job, comparisons in list(self._verifying.items()):
+            while comparisons and (comparisons[-1].has_ended or job.done.is_set()):
+                comparison = comparisons.pop()
+                comparison.is_cancelled = True
+                if comparison.result:
+                    job.results[comparison.table] = comparison.result
+            if not comparisons:
+                del self._verifying[job]
+                self._jobs.finish(job)
+
+    def prove_tables(self) -> None:
+        store = self._store
+        for name in [name for name, it in self._proving.items() if it.has_ended]:
+            comparison = self._proving.pop(name)
+            if not comparison.is_cancelled:
+                self._tried[name] = comparison.ended_at
+        for name, state in store.unsettled().items():
+            is_ready = not (state.need or state.is_locked or state.facts.withheld or state.new_columns)
+            is_news = name not in self._proving and self._tried.get(name) != standing_of(state)
+            if is_ready and is_news and state.open_doubt(name):
+                self._proving[name] = self._start(name, Purpose.PROOF, self._mends)
+
+    def _start(self, name: str, purpose: Purpose, mends: bool) -> Comparison:
+        self._comparer.add(comparison := Comparison(name, purpose, mends))
+        return comparison
