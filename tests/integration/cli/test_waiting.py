@@ -48,7 +48,7 @@ def test_verify_and_cutover_end_with_the_cause_of_a_stopped_module(pipeline):
 
 
 def test_a_resync_that_passes_over_the_rows_sent_for_verify_lets_both_commands_end(lab, make_pipeline):
-    # The open writer keeps verify waiting, as on a shared server it would keep everyone's copies.
+    # The open writer keeps verify waiting. On a shared server it would hold up everyone's copies too.
     with PostgreSQL(lab.source.version) as server:
         pipeline = make_pipeline(server)
         pipeline.both(T)
@@ -60,7 +60,7 @@ def test_a_resync_that_passes_over_the_rows_sent_for_verify_lets_both_commands_e
             # This stops the applier at the writer's row, short of what is sent for verify.
             holder.execute("BEGIN; LOCK t IN SHARE MODE")
             with pipeline.running(*VERIFY) as verify:
-                pipeline.until(lambda: pipeline.source.admin("SELECT FROM pg_locks WHERE NOT granted"))
+                pipeline.until(lambda: "is still open" in str(pipeline.status()))
                 writer.execute("COMMIT")
                 pipeline.await_captured()
                 pipeline.cli("resync", "--yes")
