@@ -15,6 +15,10 @@ Latency
     pgbench inserts rows at 1,000 transactions a second, each stamped with the time, and the target is polled every
     2 ms. The figure includes the source's commit and the wait for the next poll.
 
+Verify
+    Both sides are loaded alike, and a few rows of the target are damaged before each run. `headrace verify --repair` is
+    timed from its start to its end.
+
 Growth
     Headrace alone runs a workload at its size and at ten times that. The figure is the ratio of the CPU seconds that
     its modules and their backends take: about 10 where cost is linear, and 1 where size should not matter. A backlog

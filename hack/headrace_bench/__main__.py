@@ -21,12 +21,13 @@ from headrace_bench.results import Outcome
 from headrace_bench.stage import staged
 from headrace_bench.tables import figures_table, growth_table, usage_table
 from headrace_bench.trials import Entrant, Trial
+from headrace_bench.verify_workloads import VERIFY
 from headrace_bench.wide_workloads import WIDE
 from headrace_bench.workload import Variant, Workload
 from headrace_lab import LabError, current_lab
 from headrace_lab.programs import announce
 
-GROUPS: dict[str, Sequence[Workload | Growth]] = {"core": CORE, "wide": WIDE, "growth": GROWTH}
+GROUPS: dict[str, Sequence[Workload | Growth]] = {"core": CORE, "wide": WIDE, "growth": GROWTH, "verify": VERIFY}
 WORKLOADS = [workload for group in GROUPS.values() for workload in group]
 CHOICES = {workload.name: (workload,) for workload in WORKLOADS} | GROUPS
 LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for each in WORKLOADS)
@@ -40,7 +41,7 @@ LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for 
     metavar="NAME",
     multiple=True,
     default=["core", "wide"],
-    help="One of those below, or core, wide or growth for a group. Repeatable.",
+    help="One of those below, or core, wide, growth or verify for a group. Repeatable.",
 )
 @click.option(
     "--peer",

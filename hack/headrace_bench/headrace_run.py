@@ -1,6 +1,7 @@
 """Headrace, as a user runs it without Kubernetes."""
 
 import json
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,10 @@ class Headrace(Pipeline):
     def configure(self, directory: Path) -> Sequence[Argument]:
         (directory / "graph.yaml").write_text(yaml.safe_dump_all(self._manifests()))
         return ["headrace", "run", "-f", "graph.yaml", "--status", "status.json"]
+
+    def command(self, *words: str) -> subprocess.Popen[bytes]:
+        arguments = ["headrace", *words, "-f", "graph.yaml"]
+        return subprocess.Popen(arguments, cwd=self.daemon.directory, stdout=subprocess.DEVNULL)
 
     def own_processes(self) -> Processes:
         found: Processes = {}

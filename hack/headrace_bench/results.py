@@ -9,6 +9,7 @@ from headrace_bench.workload import Method, Workload
 UNITS: dict[Method, str] = {
     "drain": "changes/s",
     "copy": "rows/s",
+    "verify": "rows/s",
     "latency": "ms at p99",
     "idle": "% of a core",
     "churn": "% of a core",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from headrace_bench.contender import Contender, ContenderError
+from headrace_bench.headrace_run import Headrace
 from headrace_bench.latency import PingLoad
 from headrace_bench.results import Run, Series
 from headrace_bench.stage import Backlog, Stage
@@ -37,7 +38,7 @@ class Trial:
             self._drain_in_turn(lineup)
         else:
             methods = {"copy": self._copy, "latency": self._latency, "idle": self._idle, "churn": self._churn}
-            measure = methods[self.stage.workload.method]
+            measure = (methods | {"verify": self._verify})[self.stage.workload.method]
             for contender, series in lineup:
                 with _failure_noted(series):
                     series.runs.extend(measure(contender))
@@ -88,6 +89,20 @@ class Trial:
                 usage = meter.finish()
                 contender.check()
             yield Run(rows / seconds, seconds, usage)
+
+    def _verify(self, contender: Contender) -> Iterator[Run]:
+        assert isinstance(contender, Headrace)
+        with contender:
+            self._await(contender, contender.is_streaming)
+            self._catch_up(contender)
+            for _ in range(self.runs):
+                contender.target.run(self.stage.workload.damage, rows=self.stage.workload.rows)
+                meter = Meter(contender)
+                with contender.command("verify", "--repair", "--yes") as command:
+                    seconds = self._await(contender, lambda: command.poll() is not None, meter)
+                usage = meter.finish()
+                contender.check()
+                yield Run(self.stage.workload.rows / seconds, seconds, usage)
 
     def _latency(self, contender: Contender) -> Iterator[Run]:
         with self._streaming(contender):

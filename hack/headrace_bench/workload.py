@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Method = Literal["drain", "copy", "latency", "idle", "churn"]
+Method = Literal["drain", "copy", "latency", "idle", "churn", "verify"]
 Document = Mapping[str, object]
 
 # Sizes are multiples of this, so that "1% of the vectors" is a whole number.
@@ -46,6 +46,8 @@ class Workload:
     delay_seconds: float = 0
     churn: str = ""
     """Run on the source each second, by the method of that name."""
+    damage: str = ""
+    """Run on the target before each `verify --repair`."""
 
     def scaled(self, factor: float) -> Self:
         rows = max(ROUNDING, round(self.rows * factor / ROUNDING) * ROUNDING)
