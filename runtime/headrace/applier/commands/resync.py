@@ -6,6 +6,7 @@ from headrace.applier.connector import TargetConnector
 from headrace.applier.copy.jobs import CommandJobs
 from headrace.applier.planning.sync_status import SyncStatus
 from headrace.applier.state.store import MetadataStore
+from headrace.applier.topic.unread import unread_tables
 from headrace.module.commands import Body
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors.exceptions import Refused
@@ -21,9 +22,11 @@ def resync(target: TargetConnector, supervisor: Supervisor, jobs: CommandJobs, b
     topics.await_creation([topic], seconds=15)
     with supervisor.between_sessions(), target.editing() as store, kafka.consumer() as consumer:
         names, position = chosen_tables(store, request), store.position
-        topic_id, end = topics.ids([topic])[0], FrameReader(kafka, consumer, topic).watermarks()[1]
+        topic_id, reader = topics.ids([topic])[0], FrameReader(kafka, consumer, topic)
+        end = reader.watermarks()[1]
         if not request.tables:
-            for name in names if position.offset < end else ():
+            unread = unread_tables(reader, position.offset, end) if topic_id == position.topic_id else None
+            for name in (it for it in names if unread is None or store.tables[it].facts.oid in unread):
                 store.edit(name).note_gap()
             store.start_at(topic_id, end)
             position.forget_stream()

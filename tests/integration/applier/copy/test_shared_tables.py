@@ -138,3 +138,18 @@ def test_two_targets_in_one_database_each_keep_their_own_conflict_records(pipeli
 
     pipeline.cli("conflicts", "discard", "--target", "one", "--yes")
     assert [it["target"] for it in pipeline.cli_json("conflicts", "list")] == ["other"]
+
+
+def test_a_resync_doubts_a_shared_table_only_if_it_passes_over_changes_of_that_table(pipeline):
+    pipeline.both("CREATE TABLE other (id int PRIMARY KEY)")
+    start_two_feeders(pipeline)
+    for write, outcome in (
+        ("INSERT INTO other VALUES (1)", ["True"]),
+        ("DELETE FROM ours", ["False", "missed changes"]),
+    ):
+        with pipeline.applier_suspended():
+            pipeline.source(write)
+            pipeline.await_captured()
+            pipeline.cli("resync", "--yes")
+        pipeline.await_fresh_status()
+        pipeline.await_sync(*outcome)
