@@ -5,7 +5,6 @@ that has committed.
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import psycopg
 
@@ -22,7 +21,6 @@ from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, stand
 from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.state.tables import TableState
-from headrace.applier.target.search_path import users_path
 from headrace.logs import log
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.reporter import DIGEST, ROW_BY_ROW, Reporter
@@ -32,8 +30,6 @@ from headrace.policy.errors.failed_change import FailedChange
 from headrace.spec.module import ApplierConfig
 from headrace.spec.tables import TableName
 from headrace.stream.ranges import DigestColumns, Range
-
-T = TypeVar("T")
 
 _MOST_RESTARTS = 5
 _MOST_FAILURES = 3
@@ -110,8 +106,7 @@ class Steps:
     def list_rows(self, comparison: Comparison, unmatched: Unmatched) -> None:
         transaction, plan = self._begin(comparison)
         epoch = comparison.epoch or self._epoch(comparison)
-        with users_path(self._database, plan.table.runs_users_code):
-            unmatched = unmatched.list_more(self._database, plan)
+        unmatched = unmatched.list_more(self._database, plan)
         self._committer.commit(transaction)
         comparison.unmatched, comparison.epoch = unmatched, epoch
 

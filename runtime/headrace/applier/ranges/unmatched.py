@@ -11,6 +11,7 @@ from psycopg import sql
 
 from headrace.applier.planning.plans import Plan
 from headrace.applier.ranges.scopes import looked_up
+from headrace.applier.target.search_path import users_path
 from headrace.module.postgres.compose import Sql, compose
 from headrace.module.postgres.database import Database, one
 
@@ -43,7 +44,8 @@ class Unmatched(NamedTuple):
         blocks, partitions = database.execute(_BLOCKS, [start, plan.table.oids]).fetchall()[0]
         end = start + max(1, _BLOCKS_AT_ONCE // max(1, partitions))
         template = "INSERT INTO {} SELECT tableoid, ctid, xmin FROM {} WHERE ctid >= {}::tid AND ctid < {}::tid"
-        database.execute(compose(template, self.name, plan.table.rows, f"({start},0)", f"({end},0)"), prepare=False)
+        with users_path(database, plan.table.runs_users_code):
+            database.execute(compose(template, self.name, plan.table.rows, f"({start},0)", f"({end},0)"), prepare=False)
         return self._replace(next_block=end if end < blocks else None)
 
     def strike_out(self, database: Database, scope: Sql) -> None:
