@@ -958,6 +958,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              copy:
+                description: How fast tables are read for copies and comparisons. An edit takes effect in a running copy.
+                properties:
+                  parallelism:
+                    description: How many ranges are read at once. Defaults to 2.
+                    maximum: 8
+                    minimum: 1
+                    type: integer
+                  maxBytesPerSecond:
+                    description: The most that ranges read from the source, for all targets together; no limit if omitted.
+                    maxLength: 20
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a size, such as 512Mi or 20Gi
+                      rule: self.matches(r'^(?:[1-9][0-9]*(\.[0-9]+)?(k|[MGT]|[KMGT]i)?)$')
+                type: object
               audit:
                 description: The comparison of every row that each applier keeps up in the background.
                 properties:
@@ -1171,12 +1187,41 @@ spec:
                       - rowsDone
                       - rowsEstimated
                       type: object
+                    copying:
+                      description: The tables that it is at.
+                      items:
+                        properties:
+                          table:
+                            description: The table.
+                            type: string
+                          rowsDone:
+                            description: Its rows so far.
+                            type: integer
+                          rowsEstimated:
+                            description: The source's estimate of its rows; 0 if it has none.
+                            type: integer
+                          rowsPerSecond:
+                            description: The rate since its first range.
+                            type: integer
+                          secondsLeft:
+                            description: At that rate; absent without an estimate.
+                            type: integer
+                          waiting:
+                            description: Why its next range cannot be read yet.
+                            type: string
+                        required:
+                        - table
+                        - rowsDone
+                        - rowsEstimated
+                        - rowsPerSecond
+                        type: object
+                      type: array
                     comparing:
                       description: The tables that are being compared for `verify`, or because they are unproved.
                       items:
                         properties:
                           table:
-                            description: The table that is being compared.
+                            description: The table.
                             type: string
                           rowsDone:
                             description: Its rows so far.
@@ -1217,7 +1262,7 @@ spec:
                           description: The table that it is at.
                           properties:
                             table:
-                              description: The table that is being compared.
+                              description: The table.
                               type: string
                             rowsDone:
                               description: Its rows so far.

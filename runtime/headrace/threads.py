@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Found = TypeVar("Found")
 
+_SLOW_SECONDS = 0.005
+
 
 @contextmanager
 def background(name: str, work: Callable[[threading.Event], None], *, join: bool = False) -> Iterator[None]:
@@ -21,6 +23,25 @@ def background(name: str, work: Callable[[threading.Event], None], *, join: bool
         done.set()
         if join:
             thread.join()
+
+
+class Pace:
+    """For work that is repeated at every turn, and that grows with the number of tables in hand."""
+
+    def __init__(self) -> None:
+        self._not_before = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._not_before
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Once it is slow, it gets a tenth of the time."""
+        began = time.thread_time()
+        yield
+        if (seconds := time.thread_time() - began) > _SLOW_SECONDS:
+            self._not_before = time.monotonic() + 9 * seconds
 
 
 def poll(look: Callable[[], Found], seconds: float, interval: float = 0.02) -> Found:

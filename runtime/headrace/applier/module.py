@@ -98,7 +98,8 @@ class Applier:
 
     def _clear_progress(self) -> None:
         figures = self._reporter.figures
-        figures.comparing, figures.audit = None, figures.audit and figures.audit.model_copy(update={"current": None})
+        figures.comparing = figures.copying = None
+        figures.audit = figures.audit and figures.audit.model_copy(update={"current": None})
 
     def _report_retention(self) -> None:
         self._reporter.figures.retention_used_percent = self._retention.used_percent(self._reporter.behind_since)

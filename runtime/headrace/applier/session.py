@@ -31,6 +31,7 @@ from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
 from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, RANGE, Catalog, CatalogChange, CopyStart
 from headrace.stream.pgoutput import BEGIN, RELATION
+from headrace.threads import Pace
 
 _WAIT_SECONDS = 0.25
 _LOOK_SECONDS = 2
@@ -64,14 +65,16 @@ class Session:
         self._aborts = Aborts(committer, outdated, definitions.forget)
         self._large_units = LargeUnits(feed, committer, self._aborts, supervisor)
         self._comparer = Comparer(config, store, committer, supervisor.reporter, send_request)
-        self._orders = Orders(store, self._comparer, jobs, config.audit.repair)
+        self._orders = Orders(store, self._comparer, jobs, committer.status, config.audit.repair)
         self._audit = Audit(config, store, self._comparer, supervisor.reporter)
+        self._housekeeping = Pace()
         self._looked_at = 0.0
 
     def run(self) -> NoReturn:
         with self._committer.transaction():
             self._follower.follow_mappings()
         self._look()
+        self._orders.copy_tables()
         while True:
             self._feed.rewind()
             try:
@@ -175,16 +178,20 @@ class Session:
                 with self._committer.transaction() as transaction:
                     job.action(transaction)
                 self._jobs.finish(job)
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS or self._follower.is_review_due:
+        is_due = self._housekeeping.is_due
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS or (is_due and self._follower.is_review_due):
             self._look()
         if feed.is_at_end:
             self._supervisor.reporter.set_lag(None)
         self._comparer.step()
         self._orders.follow_jobs()
         self._audit.step()
-        self._requests.ask(feed.reader.offset if feed.is_at_end else self._store.position.offset)
-        if self._store.position.has_catalog:
-            self._supervisor.progressed(copying=bool(self._committer.status.wanted()))
+        if is_due:
+            with self._housekeeping.timed():
+                progress = self._orders.copy_tables()
+                self._requests.ask(feed.reader.offset if feed.is_at_end else self._store.position.offset)
+                if self._store.position.has_catalog:
+                    self._supervisor.progressed(self._committer.status.is_copying, progress)
 
     def _look(self) -> None:
         committer, self._looked_at = self._committer, time.monotonic()

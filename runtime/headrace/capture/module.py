@@ -16,7 +16,7 @@ from headrace.capture.copy.server import CopyServer
 from headrace.capture.monitor import Monitor
 from headrace.capture.publishing.publisher import publication_missing
 from headrace.capture.publishing.source_catalog import SourceCatalog
-from headrace.capture.ranges.server import WORKERS, RangeServer
+from headrace.capture.ranges.server import RangeServer
 from headrace.capture.ranges.workers import start_workers
 from headrace.capture.slot import slots
 from headrace.capture.slot.replication import PublicationUnseen, open_stream
@@ -124,8 +124,8 @@ class Capture:
         announcer = Announcer(framer, transformer, lambda: requests.frame_version)
         copier = Copier(framer, publisher.masking, failures, self._supervisor)
         copies = CopyServer(server, catalog, requests, pump, announcer, copier)
-        tasks = stack.enter_context(start_workers(server, WORKERS))
-        ranges = RangeServer(catalog, requests.ranges, tasks, pump, self._bounds_key)
+        tasks = stack.enter_context(start_workers(server, config.copying.parallelism))
+        ranges = RangeServer(catalog, requests.ranges, tasks, pump, config.copying, self._bounds_key)
 
         announcer.send_whole(catalog.latest, start.gap)
         writer.flush()

@@ -33,6 +33,7 @@ def module_configs(graph: ReplicationGraph, handlers: Sequence[ErrorHandler]) ->
             resume_token=fingerprint(*resumed),
             source=spec.source.model_copy(update={"pods": None}),
             targets=sorted(target.name for target in spec.targets if target.initial_copy),
+            copying=spec.copying,
             uses_conflict_topic=any(target.options.save_to_kafka for target in spec.targets),
         )
     }

@@ -13,6 +13,12 @@ from headrace.spec.pods import Pods
 from headrace.spec.rules import FieldsRule, Immutable
 
 
+def _bytes_of(size: str) -> int:
+    digits = size.rstrip("kKMGTi")
+    unit = size[len(digits) :]
+    return int(float(digits) * (1024 if unit.endswith("i") else 1000) ** " KMGT".index(unit[:1].upper() or " "))
+
+
 class TableSelector(Spec):
     name: str = Field(max_length=512)
     """A table, spelled as in SQL, or a pattern with *, which also picks up tables created later."""
@@ -28,10 +34,7 @@ class Slot(Spec):
 
     @property
     def max_retained_wal_bytes(self) -> int:
-        digits = self.max_retained_wal.rstrip("kKMGTi")
-        unit = self.max_retained_wal[len(digits) :]
-        power = " KMGT".index(unit[:1].upper() or " ")
-        return int(float(digits) * (1024 if unit.endswith("i") else 1000) ** power)
+        return _bytes_of(self.max_retained_wal)
 
 
 class Publication(Spec):
@@ -107,6 +110,17 @@ class Target(Spec):
     )
 
 
+class Copy(Spec):
+    parallelism: int = Field(default=2, ge=1, le=8)
+    """How many ranges are read at once."""
+    max_bytes_per_second: Size | None = None
+    """The most that ranges read from the source, for all targets together; no limit if omitted."""
+
+    @property
+    def bytes_per_second(self) -> int | None:
+        return _bytes_of(self.max_bytes_per_second) if self.max_bytes_per_second else None
+
+
 class Audit(Spec):
     every: Duration = "24h"
     """Each row is compared at least this often, load permitting. 0s turns the audit off."""
@@ -130,6 +144,8 @@ class GraphSpec(Spec):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
     """Where they go, with one applier for each."""
+    copying: Copy = Field(default_factory=Copy, alias="copy")
+    """How fast tables are read for copies and comparisons. An edit takes effect in a running copy."""
     audit: Audit = Field(default_factory=Audit)
     """The comparison of every row that each applier keeps up in the background."""
     resync_policy: Literal["Automatic", "Manual"] = "Automatic"

@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from headrace.spec.base import Model, walk
 from headrace.spec.connections import Queue, SecretRef
-from headrace.spec.graph import Audit, Source, Target
+from headrace.spec.graph import Audit, Copy, Source, Target
 from headrace.spec.handler import HandlerSpec
 from headrace.spec.names import Names
 
@@ -44,6 +44,7 @@ class CaptureConfig(ModuleConfig):
     targets: list[str]
     """The targets that start with a copy, so that one copy can serve them all."""
     uses_conflict_topic: bool
+    copying: Copy = Field(default_factory=Copy)
 
 
 class ApplierConfig(ModuleConfig):

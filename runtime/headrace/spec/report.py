@@ -58,7 +58,7 @@ class CopyProgress(Model):
 
 class TableProgress(Model):
     table: str
-    """The table that is being compared."""
+    """The table."""
     rows_done: int
     """Its rows so far."""
     rows_estimated: int
@@ -103,6 +103,8 @@ class Figures(Model):
     """How near the target is to being overtaken by the topic's retention; at 100 it is."""
     copy_progress: CopyProgress | None = None
     """The copy under way."""
+    copying: list[TableProgress] | None = None
+    """The tables that it is at."""
     comparing: list[TableProgress] | None = None
     """The tables that are being compared for `verify`, or because they are unproved."""
     audit: AuditProgress | None = None

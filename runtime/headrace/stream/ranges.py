@@ -48,6 +48,7 @@ class RangeRequest(Model):
     span: Span
     """What has not been received yet."""
     digest: DigestColumns | None = None
+    is_copy: bool = False
     received: int = 0
     window: int = 1
     """How many more ranges may be on their way."""
@@ -68,6 +69,9 @@ class Range(Model):
     generated_digest: str | None = None
     patched: list[str] = Field(default_factory=list)
     """The digests of the rows that came from the stream, which does not carry their generated columns."""
+    is_copy: bool = False
+    empty_partitions: list[int] = Field(default_factory=list)
+    """Told with the first range of a copy."""
     seconds: float = 0
     """What it cost the source."""
     waiting: str | None = None

@@ -18,6 +18,7 @@ from headrace.applier.writing.paths import BatchWriter
 from headrace.module.reporter import Reporter
 from headrace.policy.errors.handlers import HandlerPolicy
 from headrace.spec.module import ApplierConfig
+from headrace.threads import Pace
 
 
 class Committer:
@@ -28,6 +29,7 @@ class Committer:
         self.status = SyncStatus(store, planner)
         self.notice: Callable[[Batch], None] = lambda _: None
         """Is shown each batch before it is applied."""
+        self._reports = Pace()
         self._config = config
         self._store = store
         self._database = store.database
@@ -80,8 +82,9 @@ class Committer:
         reporter.applied.update(transaction.paths)
         reporter.figures.absent_updates = position.absent_updates
         reporter.figures.absent_deletes = position.absent_deletes
-        if has_news:
-            self.status.report(reporter)
+        if has_news and self._reports.is_due:
+            with self._reports.timed():
+                self.status.report(reporter)
 
     def roll_back(self) -> None:
         self._database.rollback()

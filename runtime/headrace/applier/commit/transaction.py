@@ -3,13 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
-from headrace.applier.errors.decisions import HandlerDecisions, StopAtChange, absent_changes, describe, from_capture
+from headrace.applier.commit.filling import note_failure
+from headrace.applier.errors.decisions import (
+    HandlerDecisions,
+    StopAtChange,
+    absent_changes,
+    describe,
+    from_capture,
+    route_at,
+)
 from headrace.applier.errors.violations import EarlierTries, OpenViolations, Touch
 from headrace.applier.planning.batches import Batch, Note, Truncation
-from headrace.applier.planning.failures import broke
+from headrace.applier.planning.failures import INCOMPLETE, broke
 from headrace.applier.planning.plans import Plan, Route
 from headrace.applier.planning.scanner import Effect, Scanner
 from headrace.applier.state.store import MetadataStore
@@ -44,6 +52,7 @@ class Transaction:
 
     def __post_init__(self) -> None:
         self.violations = OpenViolations(self.store.database, self.earlier, self.decisions)
+        self.decisions.is_filling = self._is_filling
         self.absent: Counter[bool] = Counter()
         """By whether the change was a delete."""
         self.vectors = 0
@@ -79,7 +88,7 @@ class Transaction:
             return {it.at: it.failure for it in self._writer.row_by_row.apply(batch).failures}
 
     def try_copy(self, plan: Plan, blocks: list[bytes], count: int) -> bool:
-        if self.earlier.needs_row_by_row or not self._writer.try_copy(plan, blocks):
+        if self.earlier.needs_row_by_row or not self._writer.try_copy(plan, blocks, self.decisions.skips_all):
             return False
         self.vectors += count
         self.paths[BULK] += count
@@ -129,16 +138,27 @@ class Transaction:
             self._writer.undo()
             raise
         self._writer.learn(batch, outcome)
+        places, recorded = {it.at for it, _ in skipped}, []
+        for failed, decision in skipped:
+            if not self._is_filling(table := route_at(batch, failed.at).source.table):
+                recorded.append((failed, decision))
+            elif failed.failure != INCOMPLETE:
+                note_failure(self.store.edit(str(table)), batch, failed.at)
         markers = (
             from_capture(batch, at, step, self.store.tables[str(step.table)].destination)
             for at, step in enumerate([] if batch.is_plain else batch.steps)
             if isinstance(step, SkippedVector)
         )
-        self.record(chain((describe(batch, it.at, it.failure, decision) for it, decision in skipped), markers))
-        self.absent.update(absent_changes(batch, outcome))
+        self.record(chain((describe(batch, it.at, it.failure, decision) for it, decision in recorded), markers))
+        absent = [it for it in outcome.absent if not self._is_filling(route_at(batch, it[0]).source.table)]
+        self.absent.update(absent_changes(batch, replace(outcome, absent=absent)))
         self.vectors += len(batch.steps)
         self.paths.update({BULK: outcome.in_bulk, ROW_BY_ROW: batch.count - outcome.in_bulk})
-        return {it.at for it, _ in skipped}
+        return places
+
+    def _is_filling(self, table: TableName) -> bool:
+        """For a change of the stream. It holds even if the table's copy has been given up within this transaction."""
+        return not (self.decisions.skips_all or self.copying) and self.store.tables[str(table)].need is not None
 
     def _take_effects(self, effects: Iterable[Effect]) -> None:
         for table, edit in effects:

@@ -14,6 +14,7 @@ from headrace.applier.planning.batches import Batch, Step
 from headrace.applier.planning.plans import Payload, Plan, Route
 from headrace.applier.state.conflict_table import ConflictTable
 from headrace.applier.state.masking import newly_hidden, recipes_of
+from headrace.applier.state.tables import TableState
 from headrace.mapping.errors import FormulaFailed
 from headrace.policy.errors.exceptions import HeadraceError
 from headrace.policy.errors.failed_change import Failure
@@ -90,8 +91,7 @@ class CopyLoader:
             return
         has_rows = route.table.has_rows(store.database)
         if not (has_rows or self._job):
-            state.had_own_rows = False
-            state.blank_columns = {it.name: None for it in route.own_columns} | state.blank_columns
+            note_empty(state, route)
         elif not state.joined:
             state.had_own_rows = route.table.oids[0] not in state.inherited
         if not self._job and (hidden := newly_hidden(state.recipes or {}, state.facts, route.bound)):
@@ -126,8 +126,7 @@ class CopyLoader:
                 self._take_rows(route, from_copy_text(block, len(route.source.columns)))
 
     def _copy_unparsed(self, plan: Plan, blocks: list[bytes], count: int) -> bool:
-        takes_any_value = plan.written and len(plan.written) == len(plan.columns) and not plan.survival_tests
-        if not (takes_any_value and self._transaction.try_copy(plan, blocks, count)):
+        if not (plan.takes_copy_text and self._transaction.try_copy(plan, blocks, count)):
             return False
         self._unchecked.add(plan)
         self._vectors += count
@@ -175,9 +174,7 @@ class CopyLoader:
             ConflictTable(self._store).close_table(name, "resynced")
             state.prove(with_extra_rows=True, with_generated=not state.joined)
         if not job:
-            state.note_copied()
-            state.recipes = recipes_of(state.facts, route.bound) if isinstance(route, Plan) else state.recipes
-            state.blank_columns = {it: value for it, value in state.blank_columns.items() if not _sends(route, it)}
+            note_copied(state, route)
         self._route, self._tables = None, self._tables + 1
 
     def _compare_staged(self, route: Route, resync: Resync) -> None:
@@ -191,6 +188,17 @@ class CopyLoader:
         except Misfit as misfit:
             self._transaction.check_definitions()
             raise _misfit(route, misfit.failure) from None
+
+
+def note_empty(state: TableState, plan: Plan) -> None:
+    state.had_own_rows = False
+    state.blank_columns = {it.name: None for it in plan.own_columns} | state.blank_columns
+
+
+def note_copied(state: TableState, route: Route) -> None:
+    state.note_copied()
+    state.recipes = recipes_of(state.facts, route.bound) if isinstance(route, Plan) else state.recipes
+    state.blank_columns = {it: value for it, value in state.blank_columns.items() if not _sends(route, it)}
 
 
 def _sends(route: Route, column: str) -> bool:

@@ -68,12 +68,13 @@ class CopyRequests:
         if start.errand:
             ours = start.errand in self._jobs.open
             return frozenset(name for name, it in states.items() if ours and it and it.need is None)
-        return frozenset(name for name, it in self._status.wanted().items() if name in states and it.after <= offset)
+        wanted = self._status.wanted().items()
+        return frozenset(name for name, it in wanted if name in states and it.after <= offset and not it.fill)
 
     def ask(self, offset: int, again: bool = False) -> None:
         """A capture that has just started, or has not heard from this session, is asked `again`."""
         store, jobs = self._store, [it for it in self._jobs.open.values() if not (it.action or it.is_by_ranges)]
-        wanted = {name: it.after for name, it in self._status.wanted().items()}
+        wanted = {name: it.after for name, it in self._status.wanted_whole().items()}
         needs, again = (wanted, store.position.has_catalog, jobs), again or self._asked is None
         if not again and needs == self._asked and time.monotonic() - self._asked_at < _ASK_AGAIN_SECONDS:
             return
@@ -81,8 +82,7 @@ class CopyRequests:
         for it in jobs:
             self._request(tables=it.tables, errand=it.id, keys=it.keys, digests=bool(it.at_position))
         if wanted or again or not store.position.has_catalog:
-            everything = not store.position.has_catalog and self._config.target.initial_copy
-            self._request(tables=None if everything else list(wanted), after=max([offset, *wanted.values()]))
+            self._request(tables=list(wanted), after=max([offset, *wanted.values()]))
 
     def ask_for_catalog(self) -> None:
         self._request(tables=[])

@@ -60,19 +60,15 @@ class Resync:
             self._unstaged = None
 
     def resync(self) -> None:
-        state = self._state
-        may_remove = state.need == "requested" or not (state.had_own_rows or state.keeps_leftovers)
-        kept, is_whole = self._compare(may_remove and not self._verdict.is_shared)
+        kept, is_whole = self._compare(self._verdict.may_resync_remove)
         self._mend()
-        self._verdict.settle("resynced", kept, with_generated=False)
-        if not is_whole:
-            state.stale = UNPAIRED
-        if kept and self._hidden and not self._verdict.owns_every_row:
-            state.leftovers = "rows that only the target has may hold what a mapping now hides"
-        if not kept and not self._verdict.keeps_by_design:
-            state.had_own_rows = False
-        elif kept and state.missed_removals and not self._verdict.keeps_by_design:
-            state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
+        self._verdict.of_resync(kept, is_whole)
+
+    def resync_range(self) -> Tally:
+        tally = Tally(self.diff.rows, kept=self._compare(self._verdict.may_resync_remove, pairs=False)[0])
+        tally.differences = self.diff.count().differences
+        self._mend_range(tally)
+        return tally
 
     def repair(self, job: CommandJob) -> None:
         """Of the rows that the job's records name."""

@@ -56,6 +56,22 @@ class Verdict:
         """Whether all rows came from our source, and none is kept for a person to decide on."""
         return not (self.is_shared or self._state.had_own_rows or self._state.keeps_leftovers)
 
+    @property
+    def may_resync_remove(self) -> bool:
+        return self.owns_every_row or (self._state.need == "requested" and not self.is_shared)
+
+    def of_resync(self, kept: int, is_whole: bool = True) -> None:
+        state = self._state
+        self.settle("resynced", kept, with_generated=False)
+        if not is_whole:
+            state.stale = UNPAIRED
+        if kept and state.hidden and not self.owns_every_row:
+            state.leftovers = "rows that only the target has may hold what a mapping now hides"
+        if not kept and not self.keeps_by_design:
+            state.had_own_rows = False
+        elif kept and state.missed_removals and not self.keeps_by_design:
+            state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
+
     def of_verify(self, tally: Tally, mended_as: str | None = None, may_close: bool = True) -> Verified:
         """`may_close` is False if a change was skipped meanwhile, whose row the comparison may have passed by then."""
         state, kept = self._store.edit(self._name), tally.kept

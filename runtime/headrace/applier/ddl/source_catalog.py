@@ -46,6 +46,7 @@ class CatalogFollower:
         for name in catalog.gone if isinstance(catalog, CatalogChange) else store.tables.keys() - catalog.tables.keys():
             if name in store.tables and not store.tables[name].gone:
                 store.edit(name).gone = True
+                store.edit(name).stop_fill()
         for name, state in store.unsettled().items():
             if state.partition_log.strays and not state.is_locked:
                 store.edit(name).partition_log.look_for_strays(catalog)

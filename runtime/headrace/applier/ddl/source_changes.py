@@ -40,7 +40,7 @@ def follow_copy(state: TableState, facts: TableFacts, lsn: int) -> None:
         _follow_contents(state, before, snapshot)
         log.look_for_strays(snapshot)
         state.judge_partitions(lsn)
-    log.note_copy(facts.partitions)
+    log.note_copy(oid for oid, it in facts.partitions.items() if it.is_empty)
 
 
 def judge_new_columns(state: TableState, bound: BoundMapping | None) -> bool:
@@ -73,6 +73,8 @@ def _changed_only_its_owner(before: TableFacts, now: TableFacts) -> bool:
 
 def _follow_contents(state: TableState, before: TableFacts, catalog: Catalog) -> None:
     now, at = state.facts, catalog.read_before
+    if before.relation(now.destination) != now.relation(now.destination):
+        state.stop_fill()
     if before.mapping != now.mapping:
         state.require_for_columns({EVERY_COLUMN: "was mapped anew"}, "its mapping was edited")
     if state.partition_log.follow(before.partitions, now.partitions, catalog):

@@ -1,7 +1,7 @@
 """Asks the handlers about a batch's failures, in the order in which one transaction at a time would meet them."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import groupby
 from typing import cast
 
@@ -30,9 +30,11 @@ class StopAtChange(Exception):
 class HandlerDecisions:
     def __init__(self, policy: HandlerPolicy, manual_skips: Container[str], skips_all: bool) -> None:
         """`skips_all` asks no handler, which lets a repair learn of all that would fail."""
+        self.is_filling: Callable[[TableName], bool] = lambda _: False
+        """No handler hears of a change of such a table, whose row is fetched again instead."""
         self._policy = policy
         self._manual_skips = manual_skips
-        self._skips_all = skips_all
+        self.skips_all = skips_all
 
     @property
     def counts_to_store(self) -> dict[str, int]:
@@ -55,12 +57,16 @@ class HandlerDecisions:
         return skipped
 
     def decide(self, commit: Commit, seq: int, failure: Failure, opcode: str, table: TableName) -> Decision:
-        if self._skips_all or (self._manual_skips and f"{commit.lsn}:{seq}" in self._manual_skips):
+        if (
+            self.skips_all
+            or self.is_filling(table)
+            or (self._manual_skips and f"{commit.lsn}:{seq}" in self._manual_skips)
+        ):
             return Decision(Action.CONTINUE, None)
         return self._policy.decide(Edge.APPLIER_TARGET, failure.type, failure.subtype, opcode, table)
 
     def _skip_or_stop(self, batch: Batch, failed: Failed, transaction: int) -> Decision:
-        at, table = failed.at, _route(batch, failed.at).source.table
+        at, table = failed.at, route_at(batch, failed.at).source.table
         decision = self.decide(*batch.place(at), failed.failure, chr(batch.payloads[at][0]), table)
         if decision.action != Action.CONTINUE:
             raise StopAtChange(describe(batch, at, failed.failure, decision), transaction)
@@ -99,13 +105,13 @@ def _one_each(failures: list[Failed]) -> list[Failed]:
     return [next(same) for _, same in groupby(ordered, key=lambda it: it.at)]
 
 
-def _route(batch: Batch, at: int) -> Route:
+def route_at(batch: Batch, at: int) -> Route:
     step = batch.steps[at]
     return step.routes[0] if isinstance(step, Truncation) else cast(Route, step)
 
 
 def describe(batch: Batch, at: int, failure: Failure, decision: Decision) -> FailedChange:
-    step, route, payload = batch.steps[at], _route(batch, at), batch.payloads[at]
+    step, route, payload = batch.steps[at], route_at(batch, at), batch.payloads[at]
     if isinstance(step, Truncation):
         vector = describe_vector(route.source, None, None) | {"truncated": [str(it.source.table) for it in step.routes]}
     else:

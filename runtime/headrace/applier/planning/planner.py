@@ -46,6 +46,9 @@ class Planner:
             for it in table.constraints
             if not self.is_waiting(it.other_table, stopped, arriving) and (it.validated or not arriving)
         ]
+        if (state := self._store.tables.get(name)) and state.need and not arriving:
+            # What its own rows break is looked for once all of them are there.
+            constraints = [it for it in constraints if not it.on_new_rows]
         is_shared = any(it.follows_key for it in bound.output.columns) and self.sharing.is_shared(name, table)
         forms = {oid: it.form for oid, it in facts.types.items()}
         return Plan(relation, bound, table, skipped, constraints, forms, is_shared)

@@ -201,6 +201,12 @@ class Plan(Route):
         """Whether its own equality is sure to exist, and worth trying before the comparison of whole rows."""
         return column.type_oid in PLAIN_TYPES or any(it.plain and column.name in it.keys for it in self.table.indexes)
 
+    @property
+    def takes_copy_text(self) -> bool:
+        """Whether the source's rows can go into COPY as they are."""
+        is_whole = bool(self.written) and len(self.written) == len(self.columns)
+        return is_whole and not (self.survival_tests or self.bound.changes_rows)
+
     @cached_property
     def copy_statement(self) -> bytes:
         return compose("COPY {} ({}) FROM STDIN", self.table.identifier, self.names(self.written)).as_bytes()

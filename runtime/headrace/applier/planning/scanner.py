@@ -96,6 +96,9 @@ class Scanner:
                 batch.add(None if repeat else self._truncation(message, batch), message)
             elif kind == SKIPPED:
                 marker = SkippedVector.model_validate_json(message[1:])
+                state = self._store.tables.get(str(marker.table))
+                if state and state.fill and not repeat:
+                    self._lose(state.facts.oid)
                 batch.add(marker if not repeat and self._is_flowing(str(marker.table)) else None, message)
             elif kind == LOST and not repeat:
                 self._lose(int.from_bytes(message[1:5]))
@@ -147,7 +150,8 @@ class Scanner:
         return name, route
 
     def _is_flowing(self, name: str) -> bool:
-        return name in self._store.tables and self._store.tables[name].need is None and name not in self._lost
+        state = self._store.tables.get(name)
+        return state is not None and bool(state.fill or not state.need) and name not in self._lost
 
     def _named(self, oid: int) -> list[str]:
         return [name for name, it in self._store.tables.items() if it.facts.oid == oid]

@@ -1,14 +1,17 @@
 """Holds one range against the target's rows, within a transaction that stands at the range's place in the stream."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from psycopg import sql
 
 from headrace.applier.commit.transaction import Transaction
+from headrace.applier.constraints.constraint import to_key
 from headrace.applier.copy.resync import Resync
 from headrace.applier.copy.verdict import Tally, unwritten_columns
 from headrace.applier.planning.batches import Batch
 from headrace.applier.planning.plans import Plan
+from headrace.applier.planning.recorded_rows import repair_key
 from headrace.applier.ranges import scopes
 from headrace.applier.ranges.comparison import Comparison, Purpose
 from headrace.applier.state.tables import TableState
@@ -52,12 +55,7 @@ class RangeCheck:
         """None unless the digests agree."""
         plan, count = self._plan, len(wanted.generated)
         scope = self._scope(found, from_copy_text(listed, len(wanted.listed)))
-        names = [*(plan.columns[at].name for at in plan.written), *wanted.generated]
-        query = compose(
-            "SELECT {} FROM {} LIMIT {}", commas(sql.Identifier("t", it) for it in names), scope, found.rows + 1
-        )
-        with users_path(self._database, plan.table.runs_users_code):
-            lines = [line for block, _ in copy_out(self._database, query) for line in lines_of(block)]
+        lines = self._lines(scope, wanted.generated, found.rows + 1)
         if digest_of(without_last(lines, count)) != found.digest:
             return None
         self._strike_out(scope)
@@ -70,22 +68,48 @@ class RangeCheck:
 
     def by_rows(self, found: Range, text: bytes) -> Tally:
         """Raises FormulaFailed and Misfit."""
-        plan, comparison, rows = self._plan, self._comparison, list[Row]()
-        if plan.bound.changes_rows or comparison.unmatched:
-            rows = list(map(plan.bound.map_row, from_copy_text(text, len(plan.source.columns))))
-        if asked := comparison.asked_keys():
-            scope = scopes.with_keys(plan, plan.key, [[comparison.moved[it][at] for at in plan.key] for it in asked])
+        plan, comparison = self._plan, self._comparison
+        is_parsed = plan.bound.changes_rows or comparison.finds_by_keys
+        rows = list(map(plan.bound.map_row, from_copy_text(text, len(plan.source.columns)))) if is_parsed else []
+        if (asked := comparison.asked_keys()) and (key := repair_key(plan)):
+            scope = scopes.with_keys(plan, key[1], [list(to_key(comparison.moved[it])) for it in asked])
         else:
-            key = scopes.indexed_key(plan) or []
-            scope = self._scope(found, [[row[at] for at in key] for row in rows])
+            positions = scopes.indexed_key(plan) or []
+            scope = self._scope(found, [[row[at] for at in positions] for row in rows])
         self._strike_out(scope)
+        if comparison.purpose is Purpose.COPY and (added := self._add_missing(scope, found.rows, text)) is not None:
+            return Tally(rows=found.rows, differences=added)
         return self.against(scope, to_copy_text(rows) if plan.bound.changes_rows else text)
+
+    def _add_missing(self, scope: Sql, count: int, text: bytes) -> int | None:
+        """Returns how many rows that was. It does nothing, and returns None, if the target has any other there."""
+        plan = self._plan
+        if present := self._lines(scope, [], count + 1):
+            lines = Counter(lines_of(text))
+            lines.subtract(present)
+            if not plan.takes_copy_text or min(lines.values()) < 0:
+                return None
+            text, count = b"".join(it + b"\n" for it in lines.elements()), count - len(present)
+        if count:
+            self._transaction.note_use(plan)
+            if not (plan.takes_copy_text and self._transaction.try_copy(plan, [text], count)):
+                self._insert(plan, from_copy_text(text, len(plan.source.columns)))
+        return count
+
+    def _lines(self, scope: Sql, generated: list[str], most: int) -> list[bytes]:
+        plan = self._plan
+        names = [*(plan.columns[at].name for at in plan.written), *generated]
+        query = compose("SELECT {} FROM {} LIMIT {}", commas(sql.Identifier("t", it) for it in names), scope, most)
+        with users_path(self._database, plan.table.runs_users_code):
+            return [line for block, _ in copy_out(self._database, query) for line in lines_of(block)]
 
     def against(self, scope: Sql, text: bytes) -> Tally:
         """`text` is all that the source has of the scope, mapped."""
         resync = Resync(self._transaction, self._plan, self._unit.lsn, self._insert, scope)
         resync.diff.add(text)
-        if self._comparison.purpose is Purpose.VERIFY:
+        if self._comparison.purpose is Purpose.COPY:
+            tally = resync.resync_range()
+        elif self._comparison.purpose is Purpose.VERIFY:
             tally = resync.verify_range(self._mends)
         else:
             tally = resync.audit_range(self._was_not_copied, self._mends)
@@ -93,7 +117,7 @@ class RangeCheck:
         return tally
 
     def _scope(self, found: Range, keys: list[Row]) -> Sql:
-        if self._comparison.unmatched:
+        if self._comparison.finds_by_keys:
             return scopes.with_keys(self._plan, scopes.indexed_key(self._plan) or [], keys)
         return scopes.between_bounds(self._plan, found)
 

@@ -1,5 +1,6 @@
 """How far one comparison of one table has come, and what it asks capture for next. No I/O."""
 
+import json
 import time
 import uuid
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from headrace.applier.copy.verdict import Tally
 from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.tables import TableState
-from headrace.rows import Row
+from headrace.module.postgres.key_ranges import Values
 from headrace.spec.commands import Verified
 from headrace.spec.report import TableProgress
 from headrace.stream.messages import Keys
@@ -20,14 +21,16 @@ _PARTS = 16
 _KEYS_AT_ONCE = 100
 _MOST_MOVED = 10_000
 
-Key = tuple[bytes, ...]
-
 
 class Purpose(Enum):
     VERIFY = auto()
     PROOF = auto()
     """Of a table that is unproved."""
     AUDIT = auto()
+    COPY = auto()
+    """A first copy or a resync: a comparison that mends all that it finds."""
+    CONSTRAINTS = auto()
+    """Of a table that has been copied. It needs nothing of the source."""
 
 
 class Epoch(NamedTuple):
@@ -61,8 +64,17 @@ class Comparison:
     waiting: str | None = None
     needs_rows: bool = False
     """Equal rows have shown different digests, as under two types, so digests are of no use."""
+    expects_differences: bool = False
+    """Most rows of the last range differed, so digests are of no use for now."""
+    is_empty: bool = False
+    """The target's table was, when its copy began."""
+    finds_by_keys: bool = False
+    """The table's keys do not sort alike on both sides."""
     unmatched: Unmatched | None = None
-    """Set for a table whose keys do not sort alike on both sides."""
+    """Set for such a table, unless it was empty."""
+    checked_until: Values | None = None
+    rows_before: int = 0
+    """Those that a copy had brought before this process took it up."""
 
     def __post_init__(self) -> None:
         self.start(self.resumes_after)
@@ -71,12 +83,13 @@ class Comparison:
         self.spans = [Span(after=after)]
         self.tally = Tally()
         self.epoch: Epoch | None = None
-        self.is_conclusive = after is None
+        self.is_conclusive = after is None or self.purpose is Purpose.COPY
+        self.rows_before = self.rows_before if after else 0
         self.is_swept = False
         self.skipped_before: int | None = None
-        self.moved: dict[Key, Row] = {}
-        """Rows that took a large value to a new key, and so may have passed no range. By their key in the stream."""
-        self._moved_columns: list[str] = []
+        self.moved: dict[str, list[str]] = {}
+        """Rows that took a large value to a new key, and so may have passed no range. As `Fill.again`."""
+        self.moved_columns: list[str] = []
         self._rows_estimated = 0
         self._began = time.monotonic()
         self.ask_anew()
@@ -89,23 +102,25 @@ class Comparison:
     def span(self) -> Span | None:
         """The one that is being asked for."""
         if not self.spans and self.moved:
-            rows = [[it.decode() for it in key] for key in list(self.moved)[:_KEYS_AT_ONCE]]
+            rows = [json.loads(it) for it in list(self.moved)[:_KEYS_AT_ONCE]]
             self.spans = [
-                Span(keys=Keys.model_validate({"columns": self._moved_columns, "rows": rows}), needs_rows=True)
+                Span(keys=Keys.model_validate({"columns": self.moved_columns, "rows": rows}), needs_rows=True)
             ]
         return self.spans[0] if self.spans else None
 
-    def note_move(self, columns: list[str], old: Key, new: Key, mapped: Row) -> None:
-        if old in self.moved or any(not it.keys for it in self.spans):
-            self.moved[new], self._moved_columns = mapped, columns
+    def may_be_unseen(self, key: list[str]) -> bool:
+        return json.dumps(key) in self.moved or any(not it.keys for it in self.spans)
+
+    def note_move(self, key: list[str], ours: list[str]) -> None:
+        self.moved[json.dumps(key)] = ours
         if len(self.moved) > _MOST_MOVED:
             self.moved, self.is_conclusive = {}, False
             self.spans = [it for it in self.spans if not it.keys]
             self.ask_anew()
 
-    def asked_keys(self) -> list[Key]:
+    def asked_keys(self) -> list[str]:
         keys = self.spans[0].keys
-        return [tuple(str(it).encode() for it in row) for row in keys.rows] if keys else []
+        return list(map(json.dumps, keys.rows)) if keys else []
 
     def advance(self, found: Range, tally: Tally | None) -> None:
         """With no tally, the range's digests disagree, and it is looked at more closely."""
@@ -122,16 +137,20 @@ class Comparison:
         else:
             tally.rows = 0 if span.keys else tally.rows
             self.tally.add(tally)
+            if not span.keys and self.expects_differences != (is_mostly_wrong := 2 * tally.differences > found.rows):
+                self.expects_differences = is_mostly_wrong
+                if not (self.needs_rows or self.is_empty):
+                    self.ask_anew()
 
     def progress(self) -> TableProgress:
-        rows, estimate = self.tally.rows, self._rows_estimated
-        rate = rows / max(time.monotonic() - self._began, 1e-3)
+        rows, estimate = self.rows_before + self.tally.rows, self._rows_estimated
+        rate = self.tally.rows / max(time.monotonic() - self._began, 1e-3)
         return TableProgress(
             table=self.table,
             rows_done=rows,
             rows_estimated=estimate and max(estimate, rows),
             rows_per_second=round(rate),
-            seconds_left=round((estimate - rows) / rate) if 0 < rows < estimate else None,
+            seconds_left=round((estimate - rows) / rate) if rate and rows < estimate else None,
             waiting=self.waiting,
         )
 
@@ -139,7 +158,7 @@ class Comparison:
         is_small = found.rows <= _FEW_ROWS or not found.order
         parts = None if is_small else found.rows // _PARTS + 1
         closer = Span(after=found.after, until=found.until, most_rows=parts, needs_rows=is_small)
-        if self.purpose is Purpose.AUDIT:
+        if self.purpose in (Purpose.AUDIT, Purpose.COPY):
             # At once, so that one bound tells how far the table is done.
             self.spans.insert(0, closer)
             self.ask_anew()

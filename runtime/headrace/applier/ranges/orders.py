@@ -1,18 +1,26 @@
-"""Starts the comparisons that are wanted now: those that `verify` waits for, and one for each unproved table."""
+"""Starts the comparisons that are wanted now: for `verify`, for copies, and one for each unproved table."""
 
 from headrace.applier.copy.jobs import CommandJob, CommandJobs
+from headrace.applier.planning.sync_status import SyncStatus
 from headrace.applier.ranges.comparer import Comparer
-from headrace.applier.ranges.comparison import Comparison, Purpose, standing_of
+from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, standing_of
 from headrace.applier.state.store import MetadataStore
+from headrace.spec.report import CopyProgress
 
 
 class Orders:
-    def __init__(self, store: MetadataStore, comparer: Comparer, jobs: CommandJobs, mends: bool) -> None:
+    def __init__(
+        self, store: MetadataStore, comparer: Comparer, jobs: CommandJobs, status: SyncStatus, mends: bool
+    ) -> None:
         """`mends` holds for the unproved tables."""
         self._mends = mends
         self._store = store
         self._comparer = comparer
         self._jobs = jobs
+        self._status = status
+        self._copying: dict[str, Comparison] = {}
+        self._checking: dict[str, Comparison] = {}
+        self._tables_copied = self._rows_copied = 0
         self._verifying: dict[CommandJob, list[Comparison]] = {}
         self._proving: dict[str, Comparison] = {}
         self._tried: dict[str, object] = {}
@@ -33,6 +41,38 @@ class Orders:
             if not comparisons:
                 del self._verifying[job]
                 self._jobs.finish(job)
+
+    def copy_tables(self) -> CopyProgress | None:
+        ended = [self._copying.pop(name) for name, it in list(self._copying.items()) if it.has_ended]
+        for name, state in self._status.wanted().items():
+            if not (state.needs_whole or name in self._copying):
+                self._copying[name] = comparison = Comparison(
+                    name, Purpose.COPY, True, state.fill.after if state.fill else None
+                )
+                if state.fill:
+                    comparison.is_empty, comparison.rows_before = state.fill.was_empty, state.fill.rows
+                    comparison.epoch = Epoch(state.doubts, [])
+                self._comparer.add(comparison)
+        self._checking = {name: it for name, it in self._checking.items() if not it.has_ended}
+        for name, state in self._store.unsettled().items():
+            if name not in self._checking and self._status.may_be_checked(state):
+                self._checking[name] = self._start(name, Purpose.CONSTRAINTS, False)
+        return self._progress(ended)
+
+    def _progress(self, ended: list[Comparison]) -> CopyProgress | None:
+        if not self._copying:
+            self._tables_copied = self._rows_copied = 0
+            return None
+        self._tables_copied += len(ended)
+        self._rows_copied += sum(it.progress().rows_done for it in ended)
+        under_way = [it.progress() for it in self._copying.values() if it.tally.rows]
+        return CopyProgress(
+            table=next(iter(self._copying)),
+            tables_done=self._tables_copied,
+            tables_total=self._tables_copied + len(self._copying),
+            rows_done=self._rows_copied + sum(it.rows_done for it in under_way),
+            rows_estimated=self._rows_copied + sum(max(it.rows_estimated, it.rows_done) for it in under_way),
+        )
 
     def prove_tables(self) -> None:
         store = self._store

@@ -28,8 +28,11 @@ def sorts_alike(database: Database, plan: Plan, found: Range) -> bool:
 
 def between_bounds(plan: Plan, found: Range) -> Sql:
     after, until = (it and json.loads(it) for it in (found.after, found.until))
-    key = [_column(plan, at) for at in indexed_key(plan) or ()]
-    return compose("{} t WHERE {}", plan.table.rows, between(key, after, until))
+    return compose("{} t WHERE {}", plan.table.rows, between(key_columns(plan), after, until))
+
+
+def key_columns(plan: Plan) -> list[KeyColumn]:
+    return [_column(plan, at) for at in indexed_key(plan) or ()]
 
 
 def with_keys(plan: Plan, positions: list[int], keys: Sequence[Row]) -> Sql:

@@ -13,14 +13,18 @@ from headrace.applier.commit.transaction import Transaction
 from headrace.applier.copy.diff import Misfit
 from headrace.applier.copy.resync import CannotMend
 from headrace.applier.copy.verdict import Tally, Verdict
-from headrace.applier.errors.violations import EarlierTries, RetryUnit
+from headrace.applier.errors.violations import RetryUnit
 from headrace.applier.planning.plans import Plan
+from headrace.applier.planning.recorded_rows import repair_key
 from headrace.applier.ranges import scopes
 from headrace.applier.ranges.checks import RangeCheck, digest_columns
 from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, standing_of
+from headrace.applier.ranges.fills import begin_fill, finish_fill, obstacle_to_fill
+from headrace.applier.ranges.offenders import check_range, remove_offenders
 from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.store import MetadataStore
-from headrace.applier.state.tables import TableState
+from headrace.applier.state.tables import Fill, TableState
+from headrace.applier.target.search_path import users_path
 from headrace.logs import log
 from headrace.mapping.errors import FormulaFailed
 from headrace.module.reporter import DIGEST, ROW_BY_ROW, Reporter
@@ -35,6 +39,7 @@ _MOST_RESTARTS = 5
 _MOST_FAILURES = 3
 _PAUSE_SECONDS = 1
 _FINDERS = {Purpose.PROOF: "a comparison", Purpose.AUDIT: "the audit"}
+_OF_COPIES = (Purpose.COPY, Purpose.CONSTRAINTS)
 _CONTENTIONS = (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected)
 
 
@@ -75,10 +80,18 @@ class Steps:
         comparison.ask_anew()
         comparison.not_before = time.monotonic() + _PAUSE_SECONDS * bool(comparison.waiting or comparison.failures)
 
-    def digest_columns(self, comparison: Comparison) -> DigestColumns | None:
+    def prepare(self, comparison: Comparison) -> DigestColumns | None:
+        """Before a request. Returns the digest to ask for, if one will do."""
         transaction, plan = self._begin(comparison)
+        state = self._store.tables[comparison.table]
+        if comparison.purpose is Purpose.COPY and not state.fill:
+            comparison.is_empty = not plan.table.has_rows(self._database)
+            if why := obstacle_to_fill(self._store, plan, state, comparison.is_empty):
+                raise Obstacle(why)
         self._committer.commit(transaction)
-        return digest_columns(plan, self._store.tables[comparison.table], bool(comparison.unmatched))
+        comparison.moved_columns = [str(it) for it in (repair_key(plan) or ([], []))[0]]
+        needs_rows = comparison.needs_rows or comparison.is_empty or comparison.expects_differences
+        return None if needs_rows else digest_columns(plan, state, comparison.finds_by_keys)
 
     def take(self, comparison: Comparison, found: Range, text: bytes, wanted: DigestColumns | None) -> None:
         state, span = self._store.tables[comparison.table], comparison.spans[0]
@@ -88,11 +101,16 @@ class Steps:
 
         def check(plan: Plan, ranges: RangeCheck) -> Tally | None:
             self._choose_scope(comparison, plan, found)
-            if not was_by_digest:
-                return ranges.by_rows(found, text)
-            if wanted is None or wanted != digest_columns(plan, state, bool(comparison.unmatched)):
+            if was_by_digest and wanted != digest_columns(plan, state, comparison.finds_by_keys):
                 raise Outdated
-            return ranges.by_digest(found, text, wanted)
+            fill = self._fill(comparison, plan, found)
+            tally = ranges.by_digest(found, text, wanted) if wanted and was_by_digest else ranges.by_rows(found, text)
+            if fill and tally:
+                fill.kept += tally.kept
+                fill.again = {key: it for key, it in fill.again.items() if key not in comparison.asked_keys()}
+            if fill and tally and found.until and not comparison.unmatched:
+                fill.after, fill.rows = found.until, comparison.rows_before + comparison.tally.rows + tally.rows
+            return tally
 
         tally = self._compare(comparison, check)
         if tally and found.rows and span.needs_rows and not span.keys:
@@ -113,7 +131,10 @@ class Steps:
     def sweep(self, comparison: Comparison, unmatched: Unmatched) -> None:
         def check(plan: Plan, ranges: RangeCheck) -> Tally | None:
             scope = unmatched.take_some(self._database, plan)
-            return ranges.against(scope, b"") if scope else None
+            tally = ranges.against(scope, b"") if scope else None
+            if tally and (fill := self._store.edit(comparison.table).fill):
+                fill.kept += tally.kept
+            return tally
 
         if tally := self._compare(comparison, check):
             tally.unchecked_columns = set()
@@ -126,7 +147,9 @@ class Steps:
         state, result = self._store.tables[comparison.table], None
         if comparison.is_conclusive and comparison.epoch == self._epoch(comparison):
             verdict = Verdict(self._store, plan)
-            if comparison.purpose is Purpose.VERIFY:
+            if state.fill:
+                finish_fill(self._store, plan, self._store.edit(comparison.table), state.fill)
+            elif comparison.purpose is Purpose.VERIFY:
                 may_close = state.ever_skipped == comparison.skipped_before
                 result = verdict.of_verify(comparison.tally, "repaired" if comparison.mends else None, may_close)
             else:
@@ -138,12 +161,30 @@ class Steps:
         self._committer.commit(transaction)
         comparison.result, comparison.has_ended = result, True
 
+    def check_constraints(self, comparison: Comparison) -> None:
+        transaction, plan = self._begin(comparison)
+        with users_path(self._database, plan.table.runs_users_code):
+            holds, until = check_range(self._database, plan, comparison.checked_until)
+            if not holds:
+                remove_offenders(self._database, plan)
+        if not holds:
+            self._store.edit(comparison.table).require("resync", "some of its rows break a constraint")
+            self._store.edit(comparison.table).require_whole()
+            children = (it.other_table for it in plan.table.constraints if not it.on_new_rows and it.other_table)
+            for name in {name for it in children for name in self._store.feeders(it)} - {comparison.table}:
+                self._store.edit(name).is_unchecked = True
+        elif until is None:
+            self._store.edit(comparison.table).is_unchecked = False
+        self._committer.commit(transaction)
+        comparison.checked_until, comparison.has_ended = until, until is None or not holds
+
     def restart(self, comparison: Comparison) -> None:
         """Between transactions."""
         comparison.restarts += 1
         if comparison.restarts > _MOST_RESTARTS:
             comparison.obstacle = "it was altered again and again while it was compared"
         self._drop_list(comparison)
+        comparison.finds_by_keys = False
         comparison.start()
 
     def end(self, comparison: Comparison) -> None:
@@ -153,6 +194,24 @@ class Steps:
         if comparison.purpose is Purpose.AUDIT and state.unaudited != comparison.obstacle:
             with self._committer.transaction():
                 self._store.edit(comparison.table).unaudited = comparison.obstacle
+        if comparison.purpose is Purpose.COPY and comparison.is_cancelled and state.fill:
+            with self._committer.transaction():
+                self._store.edit(comparison.table).stop_fill()
+        if comparison.purpose in _OF_COPIES and comparison.obstacle and not comparison.is_cancelled:
+            log.info(f"{comparison.table} is copied in one piece, because {comparison.obstacle}.")
+            with self._committer.transaction():
+                state = self._store.edit(comparison.table)
+                if not state.need:
+                    state.require("resync", "its constraints could not be checked")
+                state.require_whole()
+
+    def _fill(self, comparison: Comparison, plan: Plan, found: Range) -> Fill | None:
+        if comparison.purpose is not Purpose.COPY:
+            return None
+        state = self._store.edit(comparison.table)
+        if not state.fill and (found.after or comparison.asked_keys()):
+            raise Outdated
+        return state.fill or begin_fill(state, plan, found, comparison.is_empty)
 
     def _drop_list(self, comparison: Comparison) -> None:
         if comparison.unmatched:
@@ -169,7 +228,7 @@ class Steps:
             try:
                 return attempt(mends=True)
             except CannotMend:
-                if comparison.purpose is Purpose.VERIFY:
+                if comparison.purpose not in _FINDERS:
                     raise Obstacle("some of its rows cannot be mended apart from the rest") from None
                 self._committer.roll_back()
         return attempt(mends=False)
@@ -186,7 +245,7 @@ class Steps:
             tally = check(plan, RangeCheck(transaction, plan, comparison, was_not_copied, mends))
         except Misfit as misfit:
             self._committer.roll_back()
-            if comparison.purpose is not Purpose.VERIFY:
+            if comparison.purpose in _FINDERS:
                 with self._committer.transaction():
                     self._accuse(comparison, f"that {misfit.failure.summary}")
             raise Obstacle(misfit.failure.summary) from None
@@ -196,7 +255,7 @@ class Steps:
             raise
         if failed:
             raise CannotMend
-        if tally and tally.unexplained and comparison.purpose is not Purpose.VERIFY:
+        if tally and tally.unexplained and comparison.purpose in _FINDERS:
             epoch = epoch._replace(doubts=epoch.doubts + self._accuse(comparison, "rows that differ"))
         self._committer.commit(transaction)
         if tally and tally.mended:
@@ -218,11 +277,15 @@ class Steps:
 
     def _begin(self, comparison: Comparison, failed: list[FailedChange] | None = None) -> tuple[Transaction, Plan]:
         failed = [] if failed is None else failed
-        transaction = self._committer.begin(EarlierTries(needs_row_by_row=True), failed.extend)
+        transaction = self._committer.begin(None, failed.extend)
         # The stream waits while this does.
         self._database.execute("SET LOCAL lock_timeout = '100ms'", prepare=False)
         state = self._store.tables[comparison.table]
         route = transaction.route(state.facts.relation(TableName.parse(comparison.table)))
+        if comparison.epoch and comparison.purpose is Purpose.COPY and self.is_overtaken(comparison):
+            # The look at the target has just stopped its copy, which is to be saved.
+            self._committer.commit(transaction)
+            raise Outdated
         if not isinstance(route, Plan):
             raise Obstacle(route.failure.summary if route.failure else "")
         if why := self._differs_by_design(comparison, route, state):
@@ -239,17 +302,20 @@ class Steps:
             "the target keeps no record of its skipped changes": state.skipped
             and not self._config.target.options.save_to_db,
         }
-        found = (why for why, holds in reasons.items() if holds and comparison.purpose is not Purpose.VERIFY)
+        found = (why for why, holds in reasons.items() if holds and comparison.purpose in _FINDERS)
         return "a mapping skips its inserts" if "I" in skipped else next(found, None)
 
     def _choose_scope(self, comparison: Comparison, plan: Plan, found: Range) -> None:
         needs_no_bounds = not (found.after or found.until)
-        if comparison.unmatched and not scopes.indexed_key(plan):
+        if comparison.finds_by_keys and not scopes.indexed_key(plan):
             raise Obstacle("its key on the target was dropped meanwhile")
-        if comparison.unmatched or needs_no_bounds or scopes.sorts_alike(self._database, plan, found):
+        if comparison.finds_by_keys or needs_no_bounds or scopes.sorts_alike(self._database, plan, found):
             return
         if not scopes.indexed_key(plan):
             raise Obstacle("the target has no unique index on its key, by which to find a range")
+        comparison.finds_by_keys = True
+        if comparison.is_empty:
+            return
         comparison.start()
         comparison.unmatched = Unmatched.new()
         raise Outdated

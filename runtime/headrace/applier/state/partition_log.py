@@ -88,9 +88,9 @@ class PartitionLog(Model):
     def note_gap(self) -> None:
         self.writes = {}
 
-    def note_copy(self, partitions: dict[int, Partition]) -> None:
+    def note_copy(self, empty_partitions: Iterable[int]) -> None:
         self.suspects, self.strays, self.may_lack_rows, self.found_absent = [], {}, False, False
-        self.writes = {oid: self.writes.get(oid, []) for oid, it in partitions.items() if it.is_empty}
+        self.writes = {oid: self.writes.get(oid, []) for oid in empty_partitions}
 
     def is_due(self, lsn: int) -> bool:
         """Whether the stream has come far enough to judge a suspect."""

@@ -46,7 +46,9 @@ class MetadataStore:
         """The position is worth saving, even if no table has changed."""
         self.committed = self.position
         self._uncommitted: set[str] = set()
-        self._unsettled: set[str] = set()
+        self._unsettled: dict[str, TableState] = {}
+        self._touched: set[str] = set()
+        """The tables that may have become settled or unsettled."""
         self._feeders: dict[TableName, set[str]] = defaultdict(set)
         self.key = {"graph": config.graph, "target": config.target.name}
         self._save = self.statement(
@@ -68,7 +70,7 @@ class MetadataStore:
 
     def load(self) -> None:
         self.position = self._read_position()
-        self.tables, self._feeders = {}, defaultdict(set)
+        self.tables, self._feeders, self._unsettled = {}, defaultdict(set), {}
         self._read_tables(None)
         self.changed = set()
         self.note_commit()
@@ -105,6 +107,7 @@ class MetadataStore:
         self.position, undone = self.prove_position(), self.changed | self._uncommitted
         for name in undone:
             del self.tables[name]
+            self._unsettled.pop(name, None)
         if undone:
             self._read_tables(undone)
         self.changed, self._uncommitted = set(), set()
@@ -118,7 +121,7 @@ class MetadataStore:
 
     def edit(self, name: str) -> TableState:
         self.changed.add(name)
-        self._unsettled.add(name)
+        self._touched.add(name)
         return self.tables[name]
 
     def put(self, name: str, state: TableState) -> None:
@@ -133,9 +136,13 @@ class MetadataStore:
 
     def unsettled(self) -> dict[str, TableState]:
         """Few of however many tables there are, so that routine work need not go through them all."""
-        found = {name: it for name in sorted(self._unsettled) if (it := self.tables.get(name)) and not it.is_settled}
-        self._unsettled = self.changed | found.keys()
-        return found
+        for name in sorted(self._touched):
+            if (state := self.tables.get(name)) and not state.is_settled:
+                self._unsettled[name] = state
+            else:
+                self._unsettled.pop(name, None)
+        self._touched = set(self.changed)
+        return dict(self._unsettled)
 
     def _read_position(self) -> Position:
         query = self.statement("SELECT position::text FROM {positions}" + MINE)
@@ -148,7 +155,7 @@ class MetadataStore:
         for name, text in RawCursor(self.database).execute(self.statement(query), [names is None, list(names or ())]):
             self.tables[name] = state = self._parse(TableState, text)
             self._feeders[state.destination].add(name)
-            self._unsettled.add(name)
+            self._touched.add(name)
 
     def _parse(self, model: type[Stored], text: str) -> Stored:
         try:

@@ -17,6 +17,19 @@ _URGENCY: list[Need | None] = [None, "copy", "resync", "gap", "requested"]
 EVERY_COLUMN = ""
 
 
+class Fill(Model):
+    """A copy by ranges that has begun. From then on the table's changes are applied as far as they can be."""
+
+    was_empty: bool
+    after: str | None = None
+    """The bound up to which the ranges are done."""
+    rows: int = 0
+    kept: int = 0
+    """Rows that only the target has, and that may not be removed."""
+    again: dict[str, list[str]] = Field(default_factory=dict)
+    """The rows to fetch again: by their key in the stream as a JSON list, their key on the target."""
+
+
 class TableState(Model):
     version: Literal[1] = 1
     facts: TableFacts
@@ -25,8 +38,13 @@ class TableState(Model):
     need: Need | None = None
     """The copy that it waits for: its first, or a resync of its own accord, after a gap, or on request.
 
-    Meanwhile its changes are passed over.
+    Until that has begun, its changes are passed over.
     """
+    fill: Fill | None = None
+    needs_whole: bool = False
+    """That copy cannot go by ranges."""
+    is_unchecked: bool = False
+    """It has its rows, and the constraints that replica mode turns off have yet to be checked for them."""
     cause: str | None = None
     """Why it waits for a resync of its own accord."""
     after: int = 0
@@ -95,6 +113,7 @@ class TableState(Model):
             self.partition_log.truncated = Commit(-1, self.truncated_by, 0)
 
     def require(self, need: Need, cause: str | None = None, after: int = 0) -> None:
+        self.stop_fill()
         # A table that never had its first copy has nothing to heal.
         if self.need != "copy" or need == "requested":
             self.need = max(self.need, need, key=_URGENCY.index)
@@ -102,6 +121,16 @@ class TableState(Model):
             self.note_gap()
         self.cause, self.after = self.cause or cause, max(self.after, after)
         self.doubts += 1
+
+    def stop_fill(self) -> None:
+        """Its copy starts again, and then compares the rows that it has brought so far."""
+        if self.fill:
+            self.need = "resync" if self.need == "copy" else self.need
+            self.fill, self.doubts = None, self.doubts + 1
+
+    def require_whole(self) -> None:
+        self.stop_fill()
+        self.needs_whole = True
 
     def require_for_columns(self, columns: dict[str, str], cause: str) -> None:
         """A resync, since these columns hold other values now."""
@@ -122,6 +151,7 @@ class TableState(Model):
         self.blank_columns.pop(column, None)
 
     def note_gap(self) -> None:
+        self.stop_fill()
         self.note_missed_removal()
         self.partition_log.note_gap()
 
@@ -130,6 +160,7 @@ class TableState(Model):
         self.note_doubt(at)
 
     def note_doubt(self, at: int = 0) -> None:
+        self.stop_fill()
         self.doubts, self.doubted_at = self.doubts + 1, max(self.doubted_at, at)
 
     def note_truncation(self, commit: Commit, was_applied: bool) -> None:
@@ -162,7 +193,8 @@ class TableState(Model):
         self.leftovers, self.keeps_leftovers, self.hidden = None, False, {}
 
     def note_copied(self) -> None:
-        self.need = self.cause = self.detached_from = None
+        self.need = self.cause = self.detached_from = self.fill = None
+        self.needs_whole = self.is_unchecked = False
         self.after, self.joined, self.missed_removals, self.inherited = 0, True, False, []
         self.new_columns, self.backfills, self.columns_added_at, self.was_not_copied = [], {}, 0, False
 
@@ -182,6 +214,8 @@ class TableState(Model):
         if self.need:
             because = f", because {self.cause}" if self.cause and self.need == "resync" else ""
             return f"{name} waits for its {'first copy' if self.need == 'copy' else 'resync'}{because}."
+        if self.is_unchecked:
+            return f"{name} has been copied, and its constraints are being checked."
         if self.target and (self.target.is_missing or self.target.is_unlogged):
             trouble = "has no table" if self.target.is_missing else "is in an unlogged table"
             return f"{name} {trouble} on the target; `headrace check` gives the cure."

@@ -14,7 +14,8 @@ from headrace.spec.tables import TableName, TablePattern
 from headrace.stream import pgoutput
 from headrace.stream.frames import Frame
 from headrace.stream.kafka import Kafka
-from headrace.stream.messages import COPY_START, ROWS, SKIPPED, CopyStart, SkippedVector
+from headrace.stream.messages import COPY_START, RANGE, RANGE_ROWS, ROWS, SKIPPED, CopyStart, SkippedVector
+from headrace.stream.ranges import Range
 from headrace.stream.reader import FrameReader
 from headrace.stream.records import describe_vector
 
@@ -66,6 +67,12 @@ def _lines(frame: Frame, unit: dict[str, Any]) -> Iterator[tuple[TableName, dict
         elif kind == ROWS:
             for row in from_copy_text(message[5:], len(relations[key].columns)):
                 yield relations[key].table, _line("COPY", describe_vector(relations[key], None, row))
+        elif kind == RANGE:
+            found = Range.model_validate_json(message[1:])
+            unit.update(gradelyId=(frame.header.checkpoint.lsn - 1) | 1, transactionId=0, committedAt=None)
+        elif kind == RANGE_ROWS and found.relation and found.is_copy and found.digest is None:
+            for row in from_copy_text(message[1:], len(found.relation.columns)):
+                yield found.relation.table, _line("COPY", describe_vector(found.relation, None, row))
         elif kind == pgoutput.TRUNCATE:
             yield from ((relations[it].table, _line("TRUNCATE", {})) for it in pgoutput.truncated_relations(message))
         elif kind == SKIPPED:

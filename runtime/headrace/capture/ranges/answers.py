@@ -27,6 +27,8 @@ def answer(database: Database, request: RangeRequest, reader: RangeReader, read:
         rows_estimated=sum(it.rows_estimated for it in table.leaves or [table]),
     )
     changes, text = reader.kept.unseen(read.snapshot), read.text
+    if request.is_copy:
+        found.is_copy, found.empty_partitions = True, [] if changes else read.empty_partitions
     if changes or bound.changes_rows or (wanted and wanted != DigestColumns(columns=names)):
         rows = from_copy_text(text, len(bound.source.columns) + len(reader.unsent))
         if changes:

@@ -9,9 +9,9 @@ from psycopg import sql
 from headrace.capture.catalog.tables import SourceTable
 from headrace.mapping.bound import BoundMapping
 from headrace.module.postgres.comparison import Comparisons
-from headrace.module.postgres.compose import Sql, commas, compose, slot
+from headrace.module.postgres.compose import Sql, compose
 from headrace.module.postgres.database import Database
-from headrace.module.postgres.key_ranges import KeyColumn, Values, among, between, listed
+from headrace.module.postgres.key_ranges import KeyColumn, Values, among, between, bound_after, listed
 from headrace.rows import NULL, Row
 from headrace.stream.messages import Keys
 from headrace.stream.ranges import Span
@@ -55,20 +55,9 @@ class RangeKey:
 
     def bound_after(self, database: Database, rows: Sql, span: Span, count: int) -> str | None:
         """The key of the span's row of that number, or the span's own end if it has no more rows than that."""
-        if span.keys or not self.columns:
-            return span.until
-        values = [it.value for it in self.columns]
-        query = compose(
-            "SELECT {} FROM (SELECT {} FROM {} AND {} ORDER BY {} OFFSET {} LIMIT 2) s",
-            commas(compose("{}::text", slot(at)) for at in range(len(values))),
-            commas(compose("{} AS {}", it, sql.Identifier(f"c{at}")) for at, it in enumerate(values)),
-            rows,
-            self.condition(span),
-            commas(values),
-            count - 1,
-        )
-        found = database.execute(query, prepare=False).fetchall()
-        return self._seal(found[0]) if len(found) == 2 else span.until
+        rows = compose("{} AND {}", rows, self.condition(span))
+        found = None if span.keys else bound_after(database, self.columns, rows, count)
+        return self._seal(found) if found else span.until
 
     def are_in(self, database: Database, span: Span, rows: list[Row]) -> list[bool]:
         """Only the source can say, since it alone knows how it sorts."""

@@ -1,7 +1,7 @@
 """Reads one range under a snapshot of its own, on a thread other than the stream's."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from psycopg import sql
 
@@ -14,6 +14,7 @@ from headrace.module.postgres.comparison import Comparisons
 from headrace.module.postgres.compose import commas, compose
 from headrace.module.postgres.copy_out import copy_out
 from headrace.module.postgres.database import Database, one
+from headrace.module.postgres.row_samples import empty_tables
 from headrace.stream.ranges import Span
 from headrace.threads import poll
 
@@ -57,9 +58,11 @@ class Read:
     rows: int = 0
     mark: int = 0
     """The snapshot sees no transaction that committed at or after this LSN."""
+    empty_partitions: list[int] = field(default_factory=list)
     seconds: float = 0
     error: Exception | None = None
     is_done: bool = False
+    asked_at: float = field(default_factory=time.monotonic)
 
 
 class RangeReader:
@@ -97,6 +100,8 @@ class RangeReader:
             read.rows += count
             if read.rows > _MOST_KEYLESS_ROWS or (sum(map(len, blocks)) > _MOST_BYTES and read.rows > 1):
                 raise self._too_large(read, most_rows)
+        if read.span.after is None:
+            read.empty_partitions = empty_tables(database, [it.oid for it in table.leaves])
         database.execute("COMMIT")
         read.text, read.mark = b"".join(blocks), one(database, _MARK)
         read.seconds = time.monotonic() - began

@@ -18,10 +18,10 @@ from headrace.capture.streaming.pump import Pump
 from headrace.module.postgres.database import Database
 from headrace.policy.errors.classify import is_data_error
 from headrace.policy.errors.exceptions import Contention, HeadraceError
+from headrace.spec.graph import Copy
 from headrace.stream.messages import RANGE, RANGE_ROWS, Catalog, encode
 from headrace.stream.ranges import Range, RangeRequest
 
-WORKERS = 2
 _RANGE_BYTES = 2 * 2**20
 _FIRST_ROWS = 1_000
 _FORGET_SECONDS = 60
@@ -59,6 +59,7 @@ class RangeServer:
     _requests: SimpleQueue[RangeRequest]
     _tasks: SimpleQueue[Task]
     _pump: Pump
+    _limits: Copy
     _secret: Callable[[], str]
     """Gives the key that encrypts bounds."""
 
@@ -67,6 +68,10 @@ class RangeServer:
         self._ended: dict[str, float] = {}
         """An applier that lags goes on asking for what is in the topic already."""
         self._worked_at = 0.0
+        self._rate = self._limits.bytes_per_second
+        self._range_bytes = min(_RANGE_BYTES, self._rate // 4) if self._rate else _RANGE_BYTES
+        self._paid_until = 0.0
+        """When the bytes that have been read are within the limit again."""
 
     @property
     def is_busy(self) -> bool:
@@ -120,20 +125,22 @@ class RangeServer:
                 raise Unpatchable from error
             self._pump.send_here([encode(RANGE, found), bytes([RANGE_ROWS]) + text])
             run.reads.popleft()
+            if self._rate:
+                self._paid_until = max(self._paid_until, read.asked_at) + len(read.text) / self._rate
             run.after, run.sent, run.tries, run.errors = found.until, run.sent + 1, 0, 0
-            run.most_rows = max(1, min(MOST_ROWS, _RANGE_BYTES * read.rows // (len(read.text) or 1)))
+            run.most_rows = max(1, min(MOST_ROWS, self._range_bytes * read.rows // (len(read.text) or 1)))
             if found.until == run.request.span.until:
                 self._end(run)
 
     def _read_ahead(self, run: _Run, announced: Catalog) -> None:
         span, last = run.request.span, run.reads[-1] if run.reads else None
-        if run.request.id not in self._runs or time.monotonic() < run.not_before:
+        if run.request.id not in self._runs or time.monotonic() < max(run.not_before, self._paid_until):
             return
         if last or run.room > 0:
             self._worked_at = time.monotonic()
         elif run.reader:
             run.reader = None
-        if run.room <= 0 or sum(len(it.reads) for it in self._runs.values()) >= 2 * WORKERS:
+        if run.room <= 0 or sum(len(it.reads) for it in self._runs.values()) >= 2 * self._limits.parallelism:
             return
         if last and (last.snapshot is None or last.span.until == span.until):
             return

@@ -13,8 +13,10 @@ _BAR_WIDTH = 30
 
 
 def progress_of(node: NodeStatus) -> Iterator[Text]:
-    if node.copy_progress:
+    if node.copy_progress and not node.copying:
         yield from _copy(node, node.copy_progress)
+    for table in node.copying or ():
+        yield from _table(f"{node.name} is copying {table.table}", table)
     for table in node.comparing or ():
         yield from _table(f"{node.name} is comparing {table.table}", table)
 

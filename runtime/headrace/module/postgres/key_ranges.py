@@ -47,6 +47,21 @@ def between(key: Sequence[KeyColumn], after: Values | None, until: Values | None
     return all_of(_beyond(key, sign, it) for sign, it in ((">", after), ("<=", until)) if it is not None)
 
 
+def bound_after(database: Database, key: Sequence[KeyColumn], rows: Sql, count: int) -> Values | None:
+    """The key of the row of that number, unless no row follows it. `rows` is what follows FROM."""
+    values = [it.value for it in key]
+    query = compose(
+        "SELECT {} FROM (SELECT {} FROM {} ORDER BY {} OFFSET {} LIMIT 2) s",
+        commas(compose("{}::pg_catalog.text", slot(at)) for at in range(len(values))),
+        commas(compose("{} AS {}", it, sql.Identifier(f"c{at}")) for at, it in enumerate(values)),
+        rows,
+        commas(values),
+        count - 1,
+    )
+    found = database.execute(query, prepare=False).fetchall() if key else []
+    return found[0] if len(found) == 2 else None
+
+
 def among(key: Sequence[KeyColumn], rows: Sequence[Values]) -> Sql:
     same = all_of(it.equality.holds(it.value, it.typed(slot(at))) for at, it in enumerate(key))
     return compose("EXISTS (SELECT FROM {} WHERE {})", listed(rows, len(key)), same)
