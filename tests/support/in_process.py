@@ -6,8 +6,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJobs
 from headrace.applier.errors.recorder import Recorder
+from headrace.applier.jobs import CommandJobs
 from headrace.applier.session import Session
 from headrace.applier.topic.feed import Feed
 from headrace.module.reporter import Reporter
@@ -96,4 +96,6 @@ def apply_script(folder: Path, uri, handlers, script):
         nowhere = SimpleNamespace(send=lambda *_, **__: None, flush=lambda: None, poll=lambda: None)
         feed, recorder = Feed(script, store, config.graph, lambda: None, None), Recorder(config, store, nowhere, 2**20)
         planner, jobs = target.planner(store), CommandJobs("copy", supervisor.reporter)
-        Session(config, supervisor, store, planner, feed, recorder, jobs, nowhere.send, lambda _: None).run()
+        Session(
+            config, supervisor, store, planner, feed, recorder, jobs, nowhere.send, lambda _: None, target.connect
+        ).run()

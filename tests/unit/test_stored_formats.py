@@ -15,7 +15,7 @@ from headrace.spec.report import ModuleState
 from headrace.spec.tables import TableName
 from headrace.stream import messages, pgoutput
 from headrace.stream.frames import VERSION, DamagedFrame, NewerFrame, decode_record, unpack_body
-from headrace.stream.messages import Catalog, CopyRequest, CopyStart
+from headrace.stream.messages import Catalog, CatalogRequest, CopyStart
 from tests.support.release import FIXTURES
 
 RECORD = bytes.fromhex((FIXTURES / "frame.hex").read_text())
@@ -48,7 +48,7 @@ def holds_all_of(stored, read):
         ("table_state.json", TableState, b""),
         ("catalog.message", Catalog, bytes([messages.CATALOG])),
         ("copy_start.message", CopyStart, bytes([messages.COPY_START])),
-        ("copy_request.json", CopyRequest, b""),
+        ("copy_request.json", CatalogRequest, b""),
     ],
 )
 def test_table_states_catalogs_and_copies_of_version_1_are_read_whole(file, model, kind):
@@ -57,7 +57,7 @@ def test_table_states_catalogs_and_copies_of_version_1_are_read_whole(file, mode
 
 
 def test_an_applier_of_version_1_is_taken_to_read_no_later_frame():
-    assert CopyRequest.model_validate_json((FIXTURES / "copy_request.json").read_text()).reads == 1
+    assert CatalogRequest.model_validate_json((FIXTURES / "copy_request.json").read_text()).reads == 1
 
 
 @pytest.mark.parametrize("stored", json.loads((FIXTURES / "fingerprints.json").read_text()))

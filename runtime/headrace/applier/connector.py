@@ -51,7 +51,7 @@ class TargetConnector:
     @contextmanager
     def reading(self) -> Iterator[MetadataStore]:
         """Beside the session, if there is one."""
-        with self._connect() as store:
+        with self.connect() as store:
             if store.exists():
                 store.load()
             yield store
@@ -59,7 +59,7 @@ class TargetConnector:
     @contextmanager
     def writing(self) -> Iterator[MetadataStore]:
         """As the one writer of this target's position."""
-        with self._connect() as store:
+        with self.connect() as store:
             for finding in server_findings(store.database, store.schema):
                 kind = Unreachable if finding.reason == "ReadOnly" else NotReady
                 raise kind(Edge.APPLIER_TARGET, finding.reason, finding.sentence)
@@ -77,7 +77,7 @@ class TargetConnector:
             store.save()
 
     @contextmanager
-    def _connect(self) -> Iterator[MetadataStore]:
+    def connect(self) -> Iterator[MetadataStore]:
         with self._server.connect() as database:
             remember_users_path(database)
             yield MetadataStore(database, self.config)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from headrace.applier.commands.routes import applier_commands
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJobs
 from headrace.applier.errors.recorder import Recorder
+from headrace.applier.jobs import CommandJobs
 from headrace.applier.session import Session
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.topic.feed import Feed
@@ -75,7 +75,7 @@ class Applier:
             if position.topic_id != watch.ids[0]:
                 # A new target that is to be copied has no use for what came before.
                 starts_at_end = position.topic_id is None and config.target.initial_copy
-                store.start_at(watch.ids[0], reader.watermarks()[starts_at_end])
+                position.start_at(watch.ids[0], reader.watermarks()[starts_at_end])
                 self._excused = 0
             stack.enter_context(self._retention.measuring(kafka, topics, lambda: store.position.offset))
 
@@ -94,7 +94,9 @@ class Applier:
             feed = Feed(reader, store, config.graph, check, self._excused)
             recorder, planner = Recorder(config, store, sender, limit), self._target.planner(store)
             read_catalog = partial(latest_catalog, kafka, names.topic, check)
-            Session(config, supervisor, store, planner, feed, recorder, self._jobs, ask, read_catalog).run()
+            Session(
+                config, supervisor, store, planner, feed, recorder, self._jobs, ask, read_catalog, self._target.connect
+            ).run()
 
     def _clear_progress(self) -> None:
         figures = self._reporter.figures

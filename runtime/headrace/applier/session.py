@@ -9,27 +9,39 @@ import psycopg
 from headrace.applier.commit.aborts import AbortAverted, Aborts
 from headrace.applier.commit.committer import Committer
 from headrace.applier.commit.transaction import TargetChanged, Transaction
-from headrace.applier.copy.jobs import CommandJobs
-from headrace.applier.copy.requests import CopyRequests
 from headrace.applier.ddl.source_catalog import CatalogFollower
 from headrace.applier.errors.decisions import StopAtChange
 from headrace.applier.errors.outdated import Outdated
 from headrace.applier.errors.recorder import Recorder
+from headrace.applier.jobs import CommandJobs
 from headrace.applier.large_units import LargeUnits
 from headrace.applier.planning.batches import BATCH_BYTES, Batch
 from headrace.applier.planning.planner import Planner
+from headrace.applier.ranges.attempts import Attempts
 from headrace.applier.ranges.audit import Audit
 from headrace.applier.ranges.comparer import Comparer
 from headrace.applier.ranges.orders import Orders
+from headrace.applier.ranges.pieces import Connect
+from headrace.applier.ranges.steps import Steps
 from headrace.applier.state.conflict_table import ConflictTable
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.topic.feed import Feed, source_replaced
+from headrace.applier.topic.gaps import Gaps
 from headrace.module.supervisor import Supervisor
 from headrace.policy.continuity import HistoryDiverged
 from headrace.spec.module import ApplierConfig
 from headrace.stream import pgoutput
-from headrace.stream.frames import Frame
-from headrace.stream.messages import CATALOG, CATALOG_CHANGE, COPY_START, RANGE, Catalog, CatalogChange, CopyStart
+from headrace.stream.frames import VERSION, Frame
+from headrace.stream.messages import (
+    CATALOG,
+    CATALOG_CHANGE,
+    COPY_START,
+    RANGE,
+    Catalog,
+    CatalogChange,
+    CatalogRequest,
+    CopyStart,
+)
 from headrace.stream.pgoutput import BEGIN, RELATION
 from headrace.threads import Pace
 
@@ -50,6 +62,7 @@ class Session:
         jobs: CommandJobs,
         send_request: Callable[[bytes], None],
         read_catalog: Callable[[Callable[[], None]], Catalog | None],
+        connect: Connect,
     ) -> None:
         """`read_catalog` is given the way to ask capture for it."""
         self._config = config
@@ -58,23 +71,27 @@ class Session:
         self._feed = feed
         self._jobs = jobs
         self._committer = committer = Committer(config, store, planner, recorder, supervisor.reporter)
-        self._requests = CopyRequests(config, store, committer.status, supervisor, jobs, send_request)
+        self._send_request = send_request
+        self._gaps = Gaps(config.names.topic, store, committer.status, supervisor, jobs)
         definitions, initial_copy = planner.definitions, config.target.initial_copy
         self._follower = CatalogFollower(store, definitions, planner.mappings, committer.watch, initial_copy)
-        outdated = Outdated(store, planner, lambda: read_catalog(self._requests.ask_for_catalog))
-        self._aborts = Aborts(committer, outdated, definitions.forget)
+        outdated = Outdated(store, planner, lambda: read_catalog(self._ask_for_catalog))
+        self._aborts = Aborts(store, committer, outdated, definitions.forget)
         self._large_units = LargeUnits(feed, committer, self._aborts, supervisor)
-        self._comparer = Comparer(config, store, committer, supervisor.reporter, send_request)
+        attempts = Attempts(config, store, committer, self._aborts)
+        steps = Steps(config, store, planner, committer, attempts, supervisor.reporter, connect)
+        self._comparer = Comparer(config.graph, store, committer, steps, supervisor.reporter, send_request)
         self._orders = Orders(store, self._comparer, jobs, committer.status, config.audit.repair)
         self._audit = Audit(config, store, self._comparer, supervisor.reporter)
         self._housekeeping = Pace()
-        self._looked_at = 0.0
+        self._looked_at = self._asked_at = 0.0
 
     def run(self) -> NoReturn:
         with self._committer.transaction():
             self._follower.follow_mappings()
         self._look()
         self._orders.copy_tables()
+        self._ask_for_catalog()
         while True:
             self._feed.rewind()
             try:
@@ -99,7 +116,7 @@ class Session:
         header, first = frame.header, _first_message(frame)
         if not self._feed.follows_on(header):
             with self._committer.transaction():
-                self._requests.heal_gap(header.gap)
+                self._gaps.heal_stream(header.gap)
                 self._store.position.jump_to(header.follows)
             self._comparer.ask_anew()
         elif header.opens:
@@ -110,11 +127,11 @@ class Session:
         elif first[0] == COPY_START:
             self._look()
             start = CopyStart.model_validate_json(first[1:])
-            self._large_units.take_copy(frame, start, self._store, self._requests, self._jobs)
+            self._large_units.take_released_copy(frame, start, self._store.position.applied_lsn)
         elif first[0] == RANGE:
             self._comparer.take(frame, is_in_place=header.checkpoint.lsn == self._store.position.applied_lsn)
-            with self._committer.transaction():
-                self._feed.passed(frame)
+            self._feed.passed(frame)
+            self._store.is_due = True
         elif header.ends:
             self._take_transactions(frame)
         else:
@@ -123,10 +140,12 @@ class Session:
     def _take_catalog(self, frame: Frame, catalog: Catalog) -> None:
         with self._committer.transaction():
             if gaps := self._follower.follow_catalog(catalog, was_watched=not frame.header.opens):
-                self._requests.heal_table(gaps[0])
+                self._gaps.heal_table(gaps[0])
             self._feed.passed(frame)
         self._look()
-        self._requests.ask(frame.next_offset, again=frame.header.opens)
+        if frame.header.opens:
+            # A capture that has just started does not know which frames this applier reads.
+            self._ask_for_catalog()
 
     def _take_transactions(self, frame: Frame) -> None:
         feed, batch, frames, size = self._feed, Batch(), [], 0
@@ -189,9 +208,10 @@ class Session:
         if is_due:
             with self._housekeeping.timed():
                 progress = self._orders.copy_tables()
-                self._requests.ask(feed.reader.offset if feed.is_at_end else self._store.position.offset)
                 if self._store.position.has_catalog:
                     self._supervisor.progressed(self._committer.status.is_copying, progress)
+                elif time.monotonic() - self._asked_at > _LOOK_SECONDS:
+                    self._ask_for_catalog()
 
     def _look(self) -> None:
         committer, self._looked_at = self._committer, time.monotonic()
@@ -201,6 +221,11 @@ class Session:
             committer.commit(committer.begin())
         committer.status.report(self._supervisor.reporter)
         self._orders.prove_tables()
+
+    def _ask_for_catalog(self) -> None:
+        request = CatalogRequest(graph=self._config.graph, target=self._config.target.name, reads=VERSION)
+        self._send_request(request.model_dump_json().encode())
+        self._asked_at = time.monotonic()
 
     def _purge_if_asked(self) -> None:
         if self._store.position.resume_token != self._config.resume_token:

@@ -10,14 +10,12 @@ from pydantic_core import to_json
 
 from headrace.capture.commands.routes import CaptureCommands
 from headrace.capture.connector import SourceConnector
-from headrace.capture.copy.copier import Copier
-from headrace.capture.copy.requests import listen
-from headrace.capture.copy.server import CopyServer
 from headrace.capture.monitor import Monitor
 from headrace.capture.publishing.publisher import publication_missing
 from headrace.capture.publishing.source_catalog import SourceCatalog
 from headrace.capture.ranges.server import RangeServer
 from headrace.capture.ranges.workers import start_workers
+from headrace.capture.requests import listen
 from headrace.capture.slot import slots
 from headrace.capture.slot.replication import PublicationUnseen, open_stream
 from headrace.capture.slot.standbys import Confirmer, SlotAdvanceDue
@@ -122,15 +120,14 @@ class Capture:
         transformer = Transformer(catalog, database, failures, replay)
         pump = Pump(stream, transformer, framer, self._progress, self._reporter)
         announcer = Announcer(framer, transformer, lambda: requests.frame_version)
-        copier = Copier(framer, publisher.masking, failures, self._supervisor)
-        copies = CopyServer(server, catalog, requests, pump, announcer, copier)
         tasks = stack.enter_context(start_workers(server, config.copying.parallelism))
-        ranges = RangeServer(catalog, requests.ranges, tasks, pump, config.copying, self._bounds_key)
+        ranges = RangeServer(server, catalog, requests.ranges, tasks, pump, failures, config.copying, self._bounds_key)
+        stack.callback(ranges.close)
 
         announcer.send_whole(catalog.latest, start.gap)
         writer.flush()
         startup.confirm_started()
-        monitoring = partial(monitor.run, pump, copies, Confirmer(stream, start.slot_lsn))
+        monitoring = partial(monitor.run, pump, Confirmer(stream, start.slot_lsn))
         stack.enter_context(background("monitor", monitoring, join=True))
         try:
             while True:
@@ -138,9 +135,11 @@ class Capture:
                 if pump.is_past_repeats:
                     self._supervisor.progressed(waiting_for=monitor.standby_obstacle)
                 if pump.is_past_repeats and pump.is_between_transactions:
+                    if requests.wants_catalog:
+                        requests.wants_catalog = False
+                        announcer.send_whole(catalog.refresh(database))
                     announcer.send_changes(announced := catalog.latest)
                     ranges.serve(database, announced)
-                    copies.serve(database)
                     pump.send_position(announcer.awaited_lsn)
         except Exception as error:
             if not (isinstance(error, Unreachable) and error.report.edge == Edge.CAPTURE_QUEUE):

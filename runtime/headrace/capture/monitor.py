@@ -7,7 +7,6 @@ from contextlib import suppress
 import psycopg
 
 from headrace.capture.connector import SourceConnector
-from headrace.capture.copy.server import CopyServer
 from headrace.capture.publishing.source_catalog import SourceCatalog
 from headrace.capture.slot.slots import retained_bytes
 from headrace.capture.slot.standbys import Confirmer, standby_in_the_way
@@ -31,7 +30,7 @@ class Monitor:
         self._progress = progress
         self._reporter = reporter
 
-    def run(self, pump: Pump, copies: CopyServer, confirmer: Confirmer, done: threading.Event) -> None:
+    def run(self, pump: Pump, confirmer: Confirmer, done: threading.Event) -> None:
         try:
             with self._source.server.connect() as database:
                 looked_at = 0.0
@@ -39,22 +38,22 @@ class Monitor:
                     if time.monotonic() - looked_at >= _LOOK_SECONDS:
                         looked_at = time.monotonic()
                         with suppress(psycopg.errors.LockNotAvailable):
-                            self._look(database, pump, copies)
+                            self._look(database, pump)
                     confirmer.confirm(database)
                     done.wait(_CONFIRM_SECONDS)
         except Exception as error:
             self.error = None if done.is_set() else error
 
-    def _look(self, database: Database, pump: Pump, copies: CopyServer) -> None:
+    def _look(self, database: Database, pump: Pump) -> None:
         catalog, reporter = self._catalog, self._reporter
         reporter.figures.retained_wal_bytes = retained_bytes(database, self._source.config.names.slot)
         self._progress.note(catalog.refresh(database))
         unsent = self._progress.first_past(pump.lsn)
-        # The pump measures the lag too, but not while it waits for a snapshot.
+        # The pump measures the lag too, but only of what the source has sent.
         if unsent and not reporter.behind_since:
             reporter.set_lag(unsent[1])
         is_overdue = unsent is not None and time.time() - unsent[1] > _LOOK_SECONDS
         self.standby_obstacle = standby_in_the_way(database, unsent[0]) if unsent and is_overdue else None
         absent = {name: f"{name} does not exist on the source." for name in catalog.absent}
         awaited = catalog.publisher.masking.awaited
-        reporter.set_out_of_sync(absent | awaited | ({"copy": copies.obstacle} if copies.obstacle else {}))
+        reporter.set_out_of_sync(absent | awaited)

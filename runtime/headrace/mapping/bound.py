@@ -76,6 +76,18 @@ class BoundMapping:
             if each.formula
         }
 
+    def map_rows(self, rows: list[Row]) -> tuple[list[Row], list[tuple[FormulaFailed, Row]]]:
+        """The mapped rows, and those on which a formula fails."""
+        if not self.changes_rows:
+            return rows, []
+        mapped, failed, map_row = [], [], self.map_row
+        for row in rows:
+            try:
+                mapped.append(map_row(row))
+            except FormulaFailed as error:
+                failed.append((error, row))
+        return mapped, failed
+
     def redact(self, row: Row) -> Row:
         """The row for an error record: mapped as far as it can be, with UNCHANGED for the rest."""
         if len(row) != len(self.source.columns):

@@ -22,7 +22,6 @@ from headrace.spec.report import Abort, CopyProgress, ErrorReport, State
 
 _RECHECK_SECONDS = 3
 _QUIET_CONTENTIONS = 1
-_LONGEST_LOCK_WAIT_SECONDS = 15
 _RECOVERED_SECONDS = 30
 
 
@@ -39,7 +38,6 @@ class Supervisor:
         self._settings = settings
         self._attempt = 0
         self._contentions = 0
-        self._began = 0.0
         self._spent: dict[tuple[Edge, str], int] = {}
         """Attempts by failure, kept until the module has recovered: a session may progress and then fail alike."""
         self._healthy_since: float | None = None
@@ -64,7 +62,6 @@ class Supervisor:
                 try:
                     with self._turn:
                         self._wake.clear()
-                        self._began = time.monotonic()
                         session()
                 except Superseded as error:
                     log.warning(str(error), reason=error.report.reason)
@@ -87,14 +84,6 @@ class Supervisor:
             self.reporter.set_state(State.RETRYING, waiting_for.report)
         else:
             self.reporter.set_state(State.COPYING if copying else State.HEALTHY)
-
-    def copying(self, is_for_command: bool, copy: CopyProgress) -> None:
-        """For a copy that has yet to commit. It may meet the same lock again, so a wait for one stays in view."""
-        self._note_health(False)
-        self.reporter.figures.copy_progress = copy
-        if self._contentions <= _QUIET_CONTENTIONS or time.monotonic() - self._began > _LONGEST_LOCK_WAIT_SECONDS:
-            self._attempt = 0
-            self.reporter.set_state(State.HEALTHY if is_for_command else State.COPYING)
 
     def check_interrupt(self) -> None:
         if self._wake.is_set():

@@ -19,6 +19,15 @@ class Commit(NamedTuple):
         """Stands for the unknown last transaction of a stream that is joined at `lsn`."""
         return cls(lsn - 1, 0, 0)
 
+    @classmethod
+    def of_copy(cls, lsn: int) -> "Commit":
+        """Commit LSNs are even, so this names no transaction, and sorts where rows copied at `lsn` stand."""
+        return cls((lsn - 1) | 1, 0, 0)
+
+    @property
+    def is_of_copy(self) -> bool:
+        return self.lsn % 2 == 1
+
 
 class HistoryDiverged(Exception):
     pass

@@ -1,7 +1,7 @@
 """Headrace's own messages, which travel in frames among PostgreSQL's, and the requests on the control topic.
 
-A copy is one unit: CopyStart, then for each table a Relation, TABLE_START, any number of ROWS and TABLE_END. Each of
-the last three has the relation's id after its first byte; ROWS goes on with lines in COPY's text format.
+Release 0.1.0 sent a copy as one unit: CopyStart, then for each table a Relation, TABLE_START, any number of ROWS and
+TABLE_END. The last three have the relation's id after their first byte; ROWS goes on with lines in COPY's text format.
 
 LOST and a relation's id stand in for a change that capture could not pass on safely, so its table needs a resync.
 
@@ -13,7 +13,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from headrace.policy.continuity import Commit
 from headrace.rows import Column, Relation
 from headrace.spec.base import Model
 from headrace.spec.tables import TableName
@@ -143,29 +142,19 @@ class Keys(Model):
     rows: list[list[str | None]]
 
 
-class CopyRequest(Model):
+class CatalogRequest(Model):
+    """Asks for the whole catalog. Release 0.1.0 also asked for copies, by the fields from `tables` on."""
+
     version: Literal[1] = 1
     graph: str
     target: str
-    tables: list[str] | None
-    """None asks for every table, and an empty list for the catalog alone."""
-    after: int = 0
-    """A copy of the tables that starts at this offset or later will do."""
-    errand: str | None = None
-    """Marks a copy that serves one command, such as a repair, and that other appliers pass over."""
-    keys: Keys | None = None
-    digests: bool = False
-    """Asks for no rows: an empty copy marks the position, and a later one brings the tables' digests as of it."""
     reads: int = 1
     """The latest version of frames that this applier reads. Capture sends none later until one has asked."""
-
-
-class Digest(Model):
-    columns: list[str]
-    rows: int
-    total: str
-    with_generated: str = ""
-    """The total that covers the source's generated columns too, if it has any."""
+    tables: list[str] | None = Field(default_factory=list)
+    after: int = 0
+    errand: str | None = None
+    keys: Keys | None = None
+    digests: bool = False
 
 
 class CopyStart(Model):
@@ -174,13 +163,9 @@ class CopyStart(Model):
     """As the copy's snapshot has them."""
     rows_estimated: int = 0
     errand: str | None = None
+    """Marks a copy that served one command, which the remaining fields answered."""
     refusal: str | None = None
-    digests: dict[str, Digest] | None = None
-
-    @property
-    def commit(self) -> Commit:
-        # Commit LSNs are even, so this names no transaction, and it sorts where the copy stands.
-        return Commit(self.lsn - 1, 0, 0)
+    digests: dict[str, Any] | None = None
 
 
 class SkippedVector(Model):

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import sql
 
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJobs
+from headrace.applier.jobs import CommandJobs
 from headrace.module.commands import Body
 from headrace.module.postgres.compose import compose
 from headrace.module.postgres.database import Database, one

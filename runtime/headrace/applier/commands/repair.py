@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from headrace.applier.commands.conflicts import count_records
+from headrace.applier.commands.verify import compare
 from headrace.applier.commit.transaction import Transaction
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJob, CommandJobs
+from headrace.applier.jobs import CommandJob, CommandJobs
 from headrace.applier.planning.batches import Batch
 from headrace.applier.planning.planner import Planner
 from headrace.applier.planning.plans import Plan
@@ -17,7 +18,6 @@ from headrace.applier.state.store import MetadataStore
 from headrace.module.commands import Body
 from headrace.module.postgres.compose import Sql, all_of, compose
 from headrace.spec.commands import Conflict, Resolve, Resolved
-from headrace.spec.tables import TableName
 from headrace.stream.messages import Keys
 
 _Steps = Generator[None, None, str]
@@ -69,11 +69,10 @@ def _repair_table(store: MetadataStore, planner: Planner, name: str, which: Sql,
     if not isinstance(plan, Plan):
         return plan.failure.summary if plan.failure else ""
     if conflicts.count_open(all_of([which, compose("c.opcode = 'T'")])):
-        job = CommandJob([name], mends=True)
-        yield from jobs.run(job)
-        return job.problem
+        yield from compare(store, job := CommandJob([name], mends=True), jobs)
+        return job.results[name].message if name in job.results else _problem(job)
     key, problem = repair_key(plan), ""
-    if key and None in key[0]:
+    if key and (None in key[0] or not key[1]):
         return f"the applier rewrites its key, so the rows cannot be found; {_BY_RESYNC}"
     if not (key or skips_removals(plan, state.facts)):
         records = [it for page in conflicts.open_pages(which) for it in page]
@@ -108,7 +107,10 @@ def _repair_what_works(
     while records:
         job = CommandJob([name], mends=True, records=records, keys=keys_for(records))
         yield from jobs.run(job)
-        problem = job.problem or problem
+        if job.is_too_large and (half := len(records) // 2):
+            first = yield from _repair_what_works(name, records[:half], rows_of, keys_for, jobs)
+            return (yield from _repair_what_works(name, records[half:], rows_of, keys_for, jobs)) or first or problem
+        problem = _problem(job) or problem
         failing = {row for vector in job.failed for row in rows_of(vector)}
         rest = [it for it in records if not failing & rows_of(it.vector)]
         records = rest if len(rest) < len(records) else []
@@ -131,11 +133,15 @@ def _repair_by_key(name: str, columns: list[str], page: list[Conflict], jobs: Co
     return (yield from _repair_what_works(name, records, keys_of, keys_for, jobs)) or problem
 
 
+def _problem(job: CommandJob) -> str:
+    return job.problem or "".join(f"{it}; {_BY_RESYNC}" for it in job.obstacles.values())
+
+
 def _replay(transaction: Transaction, job: CommandJob) -> None:
     """For a table with no key that keeps what the source removes: applies its stored changes once."""
     store, name = transaction.store, job.tables[0]
     state, conflicts = store.tables[name], ConflictTable(store)
-    route = transaction.route(state.facts.relation(TableName.parse(name)))
+    route = transaction.route(name)
     if isinstance(route, Plan):
         transaction.note_use(route)
     # Read again in this transaction, since a resync or another repair may have closed some meanwhile.
@@ -150,4 +156,4 @@ def _replay(transaction: Transaction, job: CommandJob) -> None:
     job.failed = [records[at].vector for at in failures]
     job.problem = next((it.summary for it in failures.values()), "")
     if applied := [it.id for at, it in enumerate(records) if at not in failures]:
-        conflicts.close(conflicts.by_ids(applied), job.resolution)
+        conflicts.close(conflicts.by_ids(applied), "repaired")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJobs
+from headrace.applier.jobs import CommandJobs
 from headrace.applier.planning.sync_status import SyncStatus
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.topic.unread import unread_tables
@@ -28,11 +28,11 @@ def resync(target: TargetConnector, supervisor: Supervisor, jobs: CommandJobs, b
             unread = unread_tables(reader, position.offset, end) if topic_id == position.topic_id else None
             for name in (it for it in names if unread is None or store.tables[it].facts.oid in unread):
                 store.edit(name).note_gap()
-            store.start_at(topic_id, end)
+            position.start_at(topic_id, end)
             position.forget_stream()
             jobs.abandon("a resync got in between; try again once it has ended")
         for name in names:
-            store.edit(name).require("requested", after=end if topic_id == position.topic_id else 0)
+            store.edit(name).require("requested")
         position.count_resync(is_unfinished=False)
         supervisor.lift_abort()
         SyncStatus(store, target.planner(store)).report(supervisor.reporter)

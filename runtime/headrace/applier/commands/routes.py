@@ -4,7 +4,7 @@ from functools import partial
 
 from headrace.applier.commands import check, conflicts, cutover, displaced, repair, resync, skip, verify
 from headrace.applier.connector import TargetConnector
-from headrace.applier.copy.jobs import CommandJobs
+from headrace.applier.jobs import CommandJobs
 from headrace.module.commands import Command
 from headrace.module.supervisor import Supervisor
 

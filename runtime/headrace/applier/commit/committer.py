@@ -1,6 +1,6 @@
 """Begins and ends the applier's transactions on the target. Rows, records and position commit together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from headrace.applier.commit.transaction import Record, TargetChanged, Transaction
@@ -27,13 +27,14 @@ class Committer:
     ) -> None:
         self.watch = TargetWatch(store, planner.definitions, planner.mappings)
         self.status = SyncStatus(store, planner)
-        self.notice: Callable[[Batch], None] = lambda _: None
-        """Is shown each batch before it is applied."""
+        self.notice: Callable[[Batch, Iterable[str]], None] = lambda *_: None
+        """Is shown each batch of the stream before it is applied, with the tables that it may hold changes of."""
         self._reports = Pace()
         self._config = config
         self._store = store
         self._database = store.database
         self._definitions = planner.definitions
+        self._sharing = planner.sharing
         self._scanner = Scanner(store, planner, self.watch)
         self._writer = BatchWriter(store.database)
         self._recorder = recorder
@@ -49,7 +50,9 @@ class Committer:
         decisions = HandlerDecisions(policy, position.manual_skips, skips_all=report_to is not None)
         record = report_to or self._recorder.hold
         earlier = earlier or EarlierTries()
-        return Transaction(self._store, self._scanner, self._writer, decisions, earlier, record, self.notice)
+        return Transaction(
+            self._store, self._sharing, self._scanner, self._writer, decisions, earlier, record, self.notice
+        )
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:

@@ -1,7 +1,7 @@
 """What a batch of the stream leaves to do for a table that is being copied by ranges. No I/O.
 
 Its changes meet rows that are absent or stale. A range still to come mends those that stay where they are. A change
-that failed, or that took a row to another key without all of its values, has that row fetched again.
+that clashed with a stale row, or that took a row to another key without all of its values, has that row fetched again.
 """
 
 import json
@@ -42,13 +42,16 @@ def keys_of(plan: Plan, row: Row) -> tuple[list[str], list[str]] | None:
     return [it.decode() for it in theirs], [it.decode() for it in ours]
 
 
-def note_failure(state: TableState, batch: Batch, at: int) -> None:
-    plan = batch.steps[at]
-    if not isinstance(plan, Plan):
-        state.require_whole()
-    else:
+def note_deferred_change(state: TableState, batch: Batch, at: int) -> None:
+    if isinstance(plan := batch.steps[at], Plan):
         [(old, new)] = take_all_apart([batch.payloads[at]])
         fetch_again(state, plan, old, pgoutput.fill_unchanged(plan.source, old, new) if old and new else new)
+
+
+def note_deferred_row(state: TableState) -> None:
+    """The row that it was to replace is displaced all the same, and so is in no other row's way."""
+    if state.fill and state.fill.since:
+        state.fill.needs_pass, state.deferred_since = True, state.deferred_since or state.fill.since[0]
 
 
 def fetch_again(state: TableState, plan: Plan, *rows: Row | None) -> None:
@@ -56,4 +59,4 @@ def fetch_again(state: TableState, plan: Plan, *rows: Row | None) -> None:
         if state.fill and keys and len(state.fill.again) < _MOST_AGAIN:
             state.fill.again[json.dumps(keys[0])] = keys[1]
         elif state.fill:
-            state.require_whole()
+            state.fill.needs_pass = True

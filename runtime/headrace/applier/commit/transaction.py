@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from headrace.applier.commit.filling import note_failure
+from headrace.applier.commit.filling import note_deferred_change, note_deferred_row
 from headrace.applier.errors.decisions import (
     HandlerDecisions,
     StopAtChange,
@@ -17,19 +17,18 @@ from headrace.applier.errors.decisions import (
 )
 from headrace.applier.errors.violations import EarlierTries, OpenViolations, Touch
 from headrace.applier.planning.batches import Batch, Note, Truncation
-from headrace.applier.planning.failures import INCOMPLETE, broke
+from headrace.applier.planning.failures import CLASHES, INCOMPLETE, still_referenced
 from headrace.applier.planning.plans import Plan, Route
 from headrace.applier.planning.scanner import Effect, Scanner
+from headrace.applier.planning.sharing import Sharing
 from headrace.applier.state.store import MetadataStore
+from headrace.applier.state.tables import TableState
 from headrace.applier.target.search_path import users_path
 from headrace.applier.writing.paths import BatchWriter
 from headrace.applier.writing.rowwise.writer import Outcome
 from headrace.module.reporter import BULK, ROW_BY_ROW
 from headrace.policy.continuity import Commit, Replay
-from headrace.policy.errors.exceptions import HeadraceError
 from headrace.policy.errors.failed_change import FailedChange, Failure
-from headrace.rows import Relation
-from headrace.spec.handler import Edge
 from headrace.spec.tables import TableName
 from headrace.stream.messages import SkippedVector
 
@@ -43,37 +42,43 @@ class TargetChanged(Exception):
 @dataclass
 class Transaction:
     store: MetadataStore
+    sharing: Sharing
     _scanner: Scanner
     _writer: BatchWriter
     decisions: HandlerDecisions
     earlier: EarlierTries
     record: Record
-    _notice: Callable[[Batch], None]
+    _notice: Callable[[Batch, Iterable[str]], None]
 
     def __post_init__(self) -> None:
         self.violations = OpenViolations(self.store.database, self.earlier, self.decisions)
-        self.decisions.is_filling = self._is_filling
+        self.decisions.is_deferred = self._is_deferred
         self.absent: Counter[bool] = Counter()
         """By whether the change was a delete."""
         self.vectors = 0
         self.paths: Counter[str] = Counter()
         self.truncated: set[str] = set()
         self.copying: list[TableName] = []
-        """The one table that a copy is at, for an error to name."""
+        """The table that it copies rows into, if that is what it is for."""
+        self.defers_clashes = False
+        """A copied row may clash with a stale one that another range has yet to mend."""
 
     def scan(self, messages: list[bytes], batch: Batch, replay: Replay | None = None) -> None:
         self._take_effects(self._scanner.scan(messages, batch, replay))
 
-    def route(self, relation: Relation, arriving: frozenset[str] = frozenset()) -> Route:
+    def route(self, name: str, is_copy: bool = False) -> Route:
         """For rows that do not come as the stream's messages. Call `note_use` before writing any."""
-        return self._scanner.route_to_write(relation, arriving)
+        route = self._scanner.route_to_write(self.store.tables[name].facts.relation(TableName.parse(name)), is_copy)
+        self.copying = self.store.database.working_on = [route.destination]
+        return route
 
     def note_use(self, plan: Plan) -> None:
         self._take_effects(self._scanner.effects_of_use(plan))
 
     def apply(self, batch: Batch, *, row_by_row: bool = False) -> set[int]:
         """Returns the places of the changes that were skipped. Raises StopAtChange with none of the batch applied."""
-        self._notice(batch)
+        if not self.copying:
+            self._notice(batch, self._scanner.used)
         outcome = self._write(batch, row_by_row) if any(batch.steps) else None
         skipped = self._settle_failures(batch, outcome) if outcome else set()
         for note in batch.notes:
@@ -87,8 +92,8 @@ class Transaction:
         with self.users_path():
             return {it.at: it.failure for it in self._writer.row_by_row.apply(batch).failures}
 
-    def try_copy(self, plan: Plan, blocks: list[bytes], count: int) -> bool:
-        if self.earlier.needs_row_by_row or not self._writer.try_copy(plan, blocks, self.decisions.skips_all):
+    def try_copy(self, plan: Plan, text: bytes, count: int) -> bool:
+        if self.earlier.needs_row_by_row or not self._writer.try_copy(plan, text):
             return False
         self.vectors += count
         self.paths[BULK] += count
@@ -107,13 +112,7 @@ class Transaction:
             constraint = self.violations.settle(unit)
         if constraint:
             self.check_definitions()
-            failure = broke(constraint)
-            message = (
-                f"Rows that the source no longer has are still referenced on the target (constraint {constraint.name});"
-                " remove the rows that refer to them, then run `headrace resume`."
-            )
-            details = {"subtype": failure.subtype, "sql_state": failure.sql_state, "constraint": constraint.name}
-            raise HeadraceError(Edge.APPLIER_TARGET, "ConstraintViolation", message, failure.type, **details)
+            raise still_referenced(constraint)
 
     def _write(self, batch: Batch, row_by_row: bool) -> Outcome:
         scanner, earlier = self._scanner, self.earlier
@@ -138,27 +137,36 @@ class Transaction:
             self._writer.undo()
             raise
         self._writer.learn(batch, outcome)
-        places, recorded = {it.at for it, _ in skipped}, []
+        recorded = []
         for failed, decision in skipped:
-            if not self._is_filling(table := route_at(batch, failed.at).source.table):
+            if not self._is_deferred(table := route_at(batch, failed.at).source.table, failed.failure):
                 recorded.append((failed, decision))
+            elif self.copying:
+                note_deferred_row(self.store.edit(str(table)))
             elif failed.failure != INCOMPLETE:
-                note_failure(self.store.edit(str(table)), batch, failed.at)
+                note_deferred_change(self.store.edit(str(table)), batch, failed.at)
         markers = (
             from_capture(batch, at, step, self.store.tables[str(step.table)].destination)
             for at, step in enumerate([] if batch.is_plain else batch.steps)
             if isinstance(step, SkippedVector)
         )
         self.record(chain((describe(batch, it.at, it.failure, decision) for it, decision in recorded), markers))
-        absent = [it for it in outcome.absent if not self._is_filling(route_at(batch, it[0]).source.table)]
+        absent = [it for it in outcome.absent if not self._state_of(route_at(batch, it[0]).source.table).need]
         self.absent.update(absent_changes(batch, replace(outcome, absent=absent)))
         self.vectors += len(batch.steps)
         self.paths.update({BULK: outcome.in_bulk, ROW_BY_ROW: batch.count - outcome.in_bulk})
-        return places
+        return {it.at for it, _ in recorded}
 
-    def _is_filling(self, table: TableName) -> bool:
-        """For a change of the stream. It holds even if the table's copy has been given up within this transaction."""
-        return not (self.decisions.skips_all or self.copying) and self.store.tables[str(table)].need is not None
+    def _is_deferred(self, table: TableName, failure: Failure) -> bool:
+        """Whether it may come of nothing but the rows that the table's copy has yet to bring or to mend."""
+        state = self._state_of(table)
+        if self.copying or not state.need:
+            return self.defers_clashes and failure.sql_state in CLASHES
+        is_clash = failure.sql_state in CLASHES and not state.has_only_current_rows
+        return is_clash or failure == INCOMPLETE or not state.is_flowing
+
+    def _state_of(self, table: TableName) -> TableState:
+        return self.store.tables[str(table)]
 
     def _take_effects(self, effects: Iterable[Effect]) -> None:
         for table, edit in effects:

@@ -7,11 +7,12 @@ import psycopg
 from psycopg import sql
 
 from headrace.applier.constraints.constraint import Constraint, Key, to_key
+from headrace.applier.copy.stage import Stage
 from headrace.applier.planning.failures import refused, with_enum_advice
 from headrace.applier.planning.plans import Plan
 from headrace.applier.target.search_path import users_path
 from headrace.applier.target.tables import TargetColumn
-from headrace.module.postgres.compose import Sql, all_of, commas, compose, copy_in, slot, text_array
+from headrace.module.postgres.compose import Sql, all_of, commas, compose, slot, text_array
 from headrace.module.postgres.database import Database
 from headrace.policy.errors.classify import is_data_error
 from headrace.rows import Row, to_copy_text
@@ -38,37 +39,25 @@ class Misfit(Exception):
 
 
 class TableDiff:
-    """Its temporary tables are shared by all the tables of a copy, so that their locks do not add up."""
-
-    def __init__(self, database: Database, plan: Plan, scope: Sql | None = None) -> None:
-        """`scope` gives the target's rows that are compared, as `t`, if those are not all."""
-        self.rows = 0
+    def __init__(self, database: Database, plan: Plan, stage: Stage, scope: Sql) -> None:
+        """`scope` gives the target's rows that are compared, as `t`."""
+        self.rows = stage.rows
         self._database = database
         self._plan = plan
         self._key = plan.compare_key or plan.written
-        self._stage = self._text_table("rows", len(plan.columns))
-        self._scope = scope or compose("{} t", plan.table.rows)
-        self._widest = 1
+        self._stage = stage.name
+        self._scope = scope
+        self._widest = stage.widest
         database.execute(
             "CREATE TEMP TABLE IF NOT EXISTS headrace_differences (staged tid, part oid, place tid, key bytea)"
             " ON COMMIT DROP; CREATE TEMP TABLE IF NOT EXISTS headrace_displaced (staged tid, row_data jsonb)"
             " ON COMMIT DROP; TRUNCATE pg_temp.headrace_differences, pg_temp.headrace_displaced"
         )
 
-    def add(self, text: bytes) -> None:
-        rows = copy_in(self._database, compose("COPY {} FROM STDIN", self._stage).as_bytes(self._database), [text])
-        self.rows += rows
-        self._widest = max(self._widest, len(text) // max(rows, 1))
-
-    def restrict(self, positions: list[int], keys: Sequence[Row]) -> None:
-        """Leaves the other rows of both sides out of the comparison."""
-        plan, table = self._plan, self._fill("scope", len(positions), [keys])
-        if plan.compare_key:
-            same = all_of(plan.has_value(at, slot(number)) for number, at in enumerate(positions))
-            self._scope = compose("{} t WHERE EXISTS (SELECT FROM {} s WHERE {})", plan.table.rows, table, same)
-            return
-        wanted = compose("SELECT {} FROM {} s", self._key_of(self._own_slot), table)
-        self._scope = compose("{} t WHERE {} IN ({})", plan.table.rows, self._key_of(), wanted)
+    def restrict(self, rows: Sequence[Row]) -> None:
+        """For a table with no key: leaves all rows but those like these out of the comparison, on both sides."""
+        wanted = compose("SELECT {} FROM {} s", self._key_of(self._own_slot), self._keys_table([rows]))
+        self._scope = compose("{} t WHERE {} IN ({})", self._plan.table.rows, self._key_of(), wanted)
         template = "DELETE FROM {} s WHERE NOT EXISTS (SELECT FROM ({}) w(key) WHERE w.key = {})"
         self._run(compose(template, self._stage, wanted, self._key_of(slot)))
 
@@ -110,6 +99,24 @@ class TableDiff:
         )
         self._run(statement)
         self._database.execute("ANALYZE pg_temp.headrace_differences")
+
+    def distrust(self) -> None:
+        """In place of a comparison: each of the target's rows is to be replaced by itself."""
+        plan = self._plan
+        statement = compose(
+            "INSERT INTO {stage} SELECT {values} FROM {scope};"
+            " INSERT INTO pg_temp.headrace_differences SELECT staged, part, place FROM"
+            " (SELECT s.ctid AS staged, {theirs} AS key,"
+            " row_number() OVER (PARTITION BY {theirs}) AS nth FROM {stage} s) s"
+            " JOIN (SELECT t.tableoid AS part, t.ctid AS place, {ours} AS key,"
+            " row_number() OVER (PARTITION BY {ours}) AS nth FROM {scope}) t USING (key, nth)",
+            stage=self._stage,
+            values=commas(compose("{}::text", it.of("t")) for it in plan.columns),
+            scope=self._scope,
+            theirs=self._key_of(slot),
+            ours=self._key_of(),
+        )
+        self._execute(statement)
 
     def count(self) -> Counts:
         query = (
@@ -195,14 +202,30 @@ class TableDiff:
         ]
         return (rows[0][3] if rows else 0), sample
 
-    def leaving_keys(self, constraint: Constraint) -> Iterator[list[Key]]:
+    def leaving_keys(self, constraint: Constraint, with_replaced: bool) -> Iterator[list[Key]]:
         query = compose(
-            "SELECT {} FROM {} t WHERE EXISTS (SELECT FROM pg_temp.headrace_differences d WHERE {})",
+            "SELECT {} FROM {} t WHERE EXISTS (SELECT FROM pg_temp.headrace_differences d WHERE {}"
+            " AND ({} OR d.staged IS NULL))",
             commas(compose("({})::text", sql.SQL(it)) for it in constraint.expressions),
             self._plan.table.rows,
             _AT_DIFFERENCE,
+            with_replaced,
         )
         return ([to_key(row) for row in rows] for rows in self._open("leaving", query))
+
+    def take_back(self, archived: Sql) -> None:
+        """Of the archived rows, the latest with a missing row's key counts as displaced by that row, here and now."""
+        key = self._key_of(lambda at: compose("(a.row_data ->> {}::text)", self._plan.columns[at].name))
+        statement = compose(
+            "WITH former AS (SELECT DISTINCT ON (d.staged) d.staged, a.ctid AS entry, a.row_data"
+            " FROM pg_temp.headrace_differences d, {archived} AND d.place IS NULL AND a.reason = 'replaced'"
+            " AND d.key = {key} ORDER BY d.staged, a.displaced_at DESC),"
+            " taken AS (DELETE FROM {archived} AND a.ctid = ANY (ARRAY(SELECT entry FROM former)))"
+            " INSERT INTO pg_temp.headrace_displaced SELECT staged, row_data FROM former",
+            archived=archived,
+            key=key,
+        )
+        self._run(statement)
 
     def displace(self, own: Sequence[TargetColumn], secret: Sequence[str]) -> tuple[Pages, Pages]:
         """Removes every differing row of the target, so that no unique value stands in a newcomer's way.
@@ -211,17 +234,6 @@ class TableDiff:
         `own` columns' values, and then the new ones. The values of `secret` columns are not kept.
         """
         plan, table = self._plan, self._plan.table
-        staged = [sql.SQL("d.staged::text"), *(slot(at) for at in range(len(plan.columns)))]
-        source = compose("pg_temp.headrace_differences d JOIN {} s ON s.ctid = d.staged", self._stage)
-        kept = [compose("{}::text", it.of("t")) for it in own]
-        # A cursor keeps the view that it had when it was opened.
-        template = "SELECT {} FROM {} JOIN {} t ON {} ORDER BY d.staged"
-        replacing = self._open(
-            "replacing", compose(template, commas(staged + kept), source, table.rows, _AT_DIFFERENCE)
-        )
-        new = self._open(
-            "new", compose("SELECT {} FROM {} WHERE d.place IS NULL ORDER BY d.staged", commas(staged), source)
-        )
         names = [it for it in table.columns if it not in secret]
         self._execute(
             compose(
@@ -234,7 +246,14 @@ class TableDiff:
                 values=text_array(sql.Identifier("t", it) for it in names),
             )
         )
-        return replacing, new
+        staged = [sql.SQL("d.staged::text"), *(slot(at) for at in range(len(plan.columns)))]
+        kept = [compose("row_data ->> {}::text", it.name) for it in own]
+        template = (
+            "SELECT {} FROM pg_temp.headrace_differences d JOIN {} s ON s.ctid = d.staged"
+            " LEFT JOIN pg_temp.headrace_displaced USING (staged) WHERE (row_data IS NULL) = {} ORDER BY d.staged"
+        )
+        replacing = self._open("replacing", compose(template, commas(staged + kept), self._stage, False))
+        return replacing, self._open("new", compose(template, commas(staged), self._stage, True))
 
     def displaced_by(self, places: list[str], own: Sequence[TargetColumn]) -> Pages:
         """The rows that gave way to those at these places, in the shape in which `displace` gave those."""
@@ -254,6 +273,12 @@ class TableDiff:
             put_back,
         )
         self._database.execute(statement)
+
+    def archive_only(self, places: list[str]) -> None:
+        """The other displaced rows are back in the table as they were."""
+        template = "DELETE FROM pg_temp.headrace_displaced WHERE staged <> ALL ({}::tid[])"
+        self._database.execute(compose(template, places), prepare=False)
+        self._database.execute("UPDATE pg_temp.headrace_displaced SET staged = NULL", prepare=False)
 
     def _keys_table(self, pages: Iterable[Iterable[Row]]) -> sql.Identifier:
         return self._fill("known", len(self._key), ([[row[at] for at in self._key] for row in it] for it in pages))
@@ -294,10 +319,10 @@ class TableDiff:
             return self._database.execute(statement.as_bytes(self._database), prepare=False)
 
     def _fill(self, purpose: str, width: int, pages: Iterable[Sequence[Row]]) -> sql.Identifier:
-        table = self._text_table(purpose, width)
+        stage = Stage.for_transaction(self._database, purpose, width)
         for page in pages:
-            copy_in(self._database, compose("COPY {} FROM STDIN", table).as_bytes(self._database), [to_copy_text(page)])
-        return table
+            stage.add(self._database, to_copy_text(page))
+        return stage.name
 
     def _open(self, name: str, query: Sql) -> Pages:
         cursor = sql.Identifier(f"headrace_{name}")
@@ -310,14 +335,6 @@ class TableDiff:
             self._database.execute(compose("CLOSE {}", cursor), prepare=False)
 
         return pages()
-
-    def _text_table(self, purpose: str, width: int) -> sql.Identifier:
-        name = sql.Identifier("pg_temp", f"headrace_{purpose}_{width}")
-        columns = commas(compose("{} text", sql.Identifier(f"c{at}")) for at in range(width))
-        self._database.execute(
-            compose("CREATE TEMP TABLE IF NOT EXISTS {0} ({1}) ON COMMIT DROP; TRUNCATE {0}", name, columns)
-        )
-        return name
 
 
 def _digest(texts: Sql) -> Sql:

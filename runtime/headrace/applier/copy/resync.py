@@ -6,29 +6,29 @@ It decides which differences count, and which may be mended.
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from headrace.applier.commit.transaction import Transaction
 from headrace.applier.constraints.constraint import to_key
 from headrace.applier.copy.diff import TableDiff
-from headrace.applier.copy.jobs import CommandJob
+from headrace.applier.copy.loader import Loader
 from headrace.applier.copy.scrubbing import secret_columns
+from headrace.applier.copy.stage import Stage
 from headrace.applier.copy.verdict import UNPAIRED, Tally, Verdict, unwritten_columns
 from headrace.applier.errors.violations import Touch
+from headrace.applier.jobs import CommandJob
 from headrace.applier.planning.batches import Batch
 from headrace.applier.planning.plans import Plan
-from headrace.applier.planning.recorded_rows import mapped_rows, repair_key
+from headrace.applier.planning.recorded_rows import mapped_rows
 from headrace.applier.state.conflict_table import ConflictTable
 from headrace.applier.state.masking import is_same, recipes_of
-from headrace.applier.state.tables import EVERY_COLUMN
+from headrace.applier.state.store import MetadataStore
+from headrace.applier.state.tables import EVERY_COLUMN, Fill
+from headrace.applier.target.tables import TargetColumn
 from headrace.mapping.tables import Mappings
-from headrace.module.postgres.compose import Sql
+from headrace.module.postgres.compose import Sql, all_of, compose
 from headrace.rows import FORMULA_TYPE, Column, Row
 from headrace.spec.commands import Conflict
 from headrace.stream.pgoutput import INSERT
 
 _UNMAPPED = Mappings([], lambda name, key: b"")
-
-Insert = Callable[[Plan, list[Row]], set[int]]
-"""Returns the places of the rows that were skipped."""
 
 
 class CannotMend(Exception):
@@ -36,65 +36,56 @@ class CannotMend(Exception):
 
 
 class Resync:
-    def __init__(
-        self, transaction: Transaction, plan: Plan, gradely_id: int, insert: Insert, scope: Sql | None = None
-    ) -> None:
-        self.diff = TableDiff(transaction.store.database, plan, scope)
-        self._transaction = transaction
+    def __init__(self, loader: Loader, plan: Plan, stage: Stage, scope: Sql, unstaged: list[Row] | None) -> None:
+        """`unstaged` are the rows that a formula failed on, as far as they can be mapped; None if a key cannot be."""
+        self._transaction = transaction = loader.transaction
+        self.diff = TableDiff(transaction.store.database, plan, stage, scope)
+        self._loader = loader
         self._plan = plan
-        self._gradely_id = gradely_id
-        self._insert = insert
         self._name = str(plan.source.table)
         self._conflicts = ConflictTable(transaction.store)
         self._state = transaction.store.tables[self._name]
-        self._verdict = Verdict(transaction.store, plan)
+        self._verdict = Verdict(transaction, plan)
         self._hidden = self._state.hidden
-        self._unstaged: list[Row] | None = []
-        """The rows that a formula failed on, as far as they can be mapped. None if the key of one cannot."""
+        self._unstaged = unstaged
 
-    def note_unstaged(self, vector: dict[str, Any]) -> None:
-        rows = mapped_rows(self._plan, vector, self._plan.compare_key or self._plan.written)
-        if rows and self._unstaged is not None:
-            self._unstaged += rows
-        else:
-            self._unstaged = None
-
-    def resync(self) -> None:
+    def resync(self, fill: Fill, is_all: bool) -> Tally:
         kept, is_whole = self._compare(self._verdict.may_resync_remove)
-        self._mend()
-        self._verdict.of_resync(kept, is_whole)
-
-    def resync_range(self) -> Tally:
-        tally = Tally(self.diff.rows, kept=self._compare(self._verdict.may_resync_remove, pairs=False)[0])
-        tally.differences = self.diff.count().differences
-        self._mend_range(tally)
+        if fill.passes and fill.since and self._state.skipped:
+            # The handlers have heard of these.
+            self.diff.ignore_known(self._rows_of(self._conflicts.open_pages, self._conflicts.after(fill.since)))
+        tally = Tally(self.diff.rows, self.diff.count().differences, kept=kept, is_whole=is_whole)
+        if tally.differences and self._state.deferred_since:
+            self.diff.take_back(displaced_since(self._transaction.store, self._plan, self._state.deferred_since))
+        self._mend(is_all)
         return tally
+
+    def insert_anew(self) -> int:
+        """Takes the scope's rows out, and puts each to the constraints and the handlers. Returns how many stay out."""
+        self.diff.distrust()
+        skipped = self._replace()
+        self.diff.archive_only(skipped)
+        self._archive([])
+        return len(skipped)
 
     def repair(self, job: CommandJob) -> None:
-        """Of the rows that the job's records name."""
-        plan, key = self._plan, repair_key(self._plan)
-        positions = key[1] if key else plan.written
-        rows = (row for it in job.records for row in mapped_rows(plan, it.vector, positions))
-        self.diff.restrict(positions, [[row[at] for at in positions] for row in rows])
+        """Of the rows that the job's records name. Unless it has keys, the stage and the scope hold every row."""
+        plan = self._plan
+        if not job.keys:
+            self.diff.restrict([row for it in job.records for row in mapped_rows(plan, it.vector, plan.written)])
         self._compare(may_remove=True)
         self._mend()
-        self._conflicts.close(self._conflicts.by_ids([it.id for it in job.records]), job.resolution)
+        self._conflicts.close(self._conflicts.by_ids([it.id for it in job.records]), "repaired")
 
-    def verify(self, job: CommandJob) -> None:
-        kept, is_whole = self._compare(not self._verdict.is_shared, pairs=job.mends)
-        tally = self._tally(kept=kept, is_whole=is_whole)
-        if job.mends:
-            self._mend()
-        job.results[self._name] = self._verdict.of_verify(tally, job.resolution if job.mends else None)
-
-    def verify_range(self, mends: bool) -> Tally:
+    def verify(self, mends: bool) -> Tally:
         """Every difference counts. The tally is of what it found, before any mending."""
-        tally = self._tally(kept=self._compare(not self._verdict.is_shared, pairs=False)[0])
-        if mends and (tally.differences or self._hidden):
-            self._mend_range(tally)
+        kept, is_whole = self._compare(not self._verdict.is_shared, pairs=mends)
+        tally = self._tally(kept=kept, is_whole=is_whole)
+        if mends:
+            self._mend()
         return tally
 
-    def audit_range(self, was_not_copied: bool, mends: bool) -> Tally:
+    def audit(self, was_not_copied: bool, mends: bool) -> Tally:
         """Passes over what may differ by design."""
         state, diff = self._state, self.diff
         kept, _ = self._compare(self._verdict.owns_every_row, pairs=False)
@@ -105,15 +96,12 @@ class Resync:
             allowed += diff.ignore_known(self._rows_of(self._conflicts.discarded_pages))
         tally = self._tally(kept=kept, allowed=allowed)
         if mends and tally.unexplained:
+            if self._hidden or (kept and not self._plan.compare_key):
+                raise CannotMend
             diff.ignore_known(self._rows_of(self._conflicts.open_pages))
-            self._mend_range(tally)
+            self._mend()
             tally.mended, tally.unexplained = tally.unexplained, 0
         return tally
-
-    def _mend_range(self, tally: Tally) -> None:
-        if self._hidden or (tally.kept and not self._plan.compare_key):
-            raise CannotMend
-        self._mend()
 
     def _tally(self, kept: int, allowed: int = 0, is_whole: bool = True) -> Tally:
         differences = self.diff.count().differences
@@ -122,9 +110,9 @@ class Resync:
         counts = self.diff.rows, differences, unexplained, kept, allowed
         return Tally(*counts, sample=sample, is_whole=is_whole, unchecked_columns=unchecked)
 
-    def _rows_of(self, records: Callable[[Sql], Iterator[list[Conflict]]]) -> Iterator[list[Row]]:
+    def _rows_of(self, records: Callable[[Sql], Iterator[list[Conflict]]], *more: Sql) -> Iterator[list[Row]]:
         plan, key = self._plan, self._plan.compare_key or self._plan.written
-        for page in records(self._conflicts.by_source(self._name)):
+        for page in records(all_of([self._conflicts.by_source(self._name), *more])):
             yield [row for it in page for row in mapped_rows(plan, it.vector, key)]
 
     def _compare(self, may_remove: bool, pairs: bool = True) -> tuple[int, bool]:
@@ -166,28 +154,46 @@ class Resync:
         self.diff.pair_by(unchanged)
         return True
 
-    def _mend(self) -> None:
+    def _mend(self, is_all: bool = True) -> None:
+        """Unless the rows are all that is to be mended, a value that is referred to may come back in another range."""
         transaction, plan, diff = self._transaction, self._plan, self.diff
         if not diff.count().differences:
             return
-        for constraint in plan.referenced_by:
-            for keys in diff.leaving_keys(constraint):
+        key = {plan.columns[at].name for at in plan.compare_key or ()}
+        for constraint in (it for it in plan.referenced_by if is_all or set(it.columns or ()) == key):
+            for keys in diff.leaving_keys(constraint, with_replaced=is_all):
                 transaction.violations.add(constraint, [Touch(key) for key in keys])
-        kept = [it for it in plan.own_columns if it.name not in self._hidden]
-        replacing, new = diff.displace(kept, secret_columns(plan, self._hidden))
-        own = [Column(it.name, FORMULA_TYPE, -1, False) for it in kept]
-        whole_rows, sent_columns, skipped = _Restoring(plan, own), _Restoring(plan, []), []
-        for page in replacing:
-            skipped += [page[at][0] for at in self._insert(whole_rows, _rows(page))]
-        for page in new:
-            self._insert(sent_columns, _rows(page))
-        put_back = []
-        for page in diff.displaced_by(skipped, kept) if skipped else ():
+        skipped, whole_rows, put_back = self._replace(), _Restoring(plan, self._own_columns), []
+        for page in diff.displaced_by(skipped, self._own_columns) if skipped else ():
             batch = Batch([whole_rows] * len(page), [(INSERT, None, row) for row in _rows(page)])
             failed = transaction.apply_without_handlers(batch)
             put_back += [row[0] for at, row in enumerate(page) if at not in failed]
-        store = transaction.store
-        diff.archive(store.own("displaced_rows"), store.records_id, self._gradely_id, put_back)
+        self._archive(put_back)
+
+    def _replace(self) -> list[str]:
+        """Returns the staged places of the rows that were to replace one, and were skipped."""
+        plan, insert = self._plan, self._loader.insert
+        replacing, new = self.diff.displace(self._own_columns, secret_columns(plan, self._hidden))
+        whole_rows, sent_columns, skipped = _Restoring(plan, self._own_columns), _Restoring(plan, []), []
+        for page in replacing:
+            skipped += [page[at][0] for at in insert(whole_rows, _rows(page))]
+        for page in new:
+            insert(sent_columns, _rows(page))
+        return skipped
+
+    def _archive(self, put_back: list[str]) -> None:
+        store = self._transaction.store
+        self.diff.archive(store.own("displaced_rows"), store.records_id, self._loader.unit.lsn, put_back)
+
+    @property
+    def _own_columns(self) -> list[TargetColumn]:
+        return [it for it in self._plan.own_columns if it.name not in self._hidden]
+
+
+def displaced_since(store: MetadataStore, plan: Plan, gradely_id: int) -> Sql:
+    """The table's archived rows as `a`, after FROM."""
+    template = "{} a WHERE (a.source_id, a.table_schema, a.table_name) = ({}, {}, {}) AND a.gradely_id >= {}"
+    return compose(template, store.own("displaced_rows"), store.records_id, *plan.table.name, gradely_id)
 
 
 def _rows(page: list[tuple[Any, ...]]) -> list[Row]:
@@ -197,8 +203,11 @@ def _rows(page: list[tuple[Any, ...]]) -> list[Row]:
 class _Restoring(Plan):
     """Inserts rows that are mapped already, and describes them in the stream's terms as far as they can be."""
 
-    def __init__(self, plan: Plan, own_columns: list[Column]) -> None:
-        shape = plan.bound.output._replace(columns=(*plan.bound.output.columns, *own_columns))
+    is_of_stream = False
+
+    def __init__(self, plan: Plan, own_columns: list[TargetColumn]) -> None:
+        own = (Column(it.name, FORMULA_TYPE, -1, False) for it in own_columns)
+        shape = plan.bound.output._replace(columns=(*plan.bound.output.columns, *own))
         source = shape._replace(table=plan.source.table)
         super().__init__(source, _UNMAPPED.bind(shape), plan.table, frozenset(), plan.constraints, plan.forms)
         self._original = plan

@@ -1,13 +1,13 @@
 """What a comparison of a whole table proves, once its findings are added up."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from headrace.applier.commit.transaction import Transaction
 from headrace.applier.copy.diff import SAMPLE
 from headrace.applier.planning.plans import Plan
 from headrace.applier.planning.recorded_rows import skips_removals
-from headrace.applier.planning.sharing import Sharing
 from headrace.applier.state.conflict_table import ConflictTable
-from headrace.applier.state.store import MetadataStore
 from headrace.spec.commands import Difference, Verified
 
 UNPAIRED = "its rows have no key, so the changed ones cannot be told from those that only the target has"
@@ -37,19 +37,25 @@ class Tally:
         self.unexplained += other.unexplained
         self.kept += other.kept
         self.allowed += other.allowed
+        self.mended += other.mended
+        self.is_whole &= other.is_whole
         self.sample = sorted(self.sample + other.sample, key=lambda it: it.explained)[:SAMPLE]
         self.unchecked_columns |= other.unchecked_columns
         self.differing_columns |= other.differing_columns
 
 
 class Verdict:
-    def __init__(self, store: MetadataStore, plan: Plan) -> None:
+    def __init__(self, transaction: Transaction, plan: Plan) -> None:
+        store, self._sharing = transaction.store, transaction.sharing
         self._name = str(plan.source.table)
         self._store = store
         self._plan = plan
         self._state = store.tables[self._name]
         self.keeps_by_design = skips_removals(plan, self._state.facts)
-        self.is_shared = Sharing(store).is_shared(self._name, plan.table)
+
+    @cached_property
+    def is_shared(self) -> bool:
+        return self._sharing.is_shared(self._name, self._plan.table)
 
     @property
     def owns_every_row(self) -> bool:
@@ -67,25 +73,32 @@ class Verdict:
             state.stale = UNPAIRED
         if kept and state.hidden and not self.owns_every_row:
             state.leftovers = "rows that only the target has may hold what a mapping now hides"
-        if not kept and not self.keeps_by_design:
+        if not (kept or self.keeps_by_design or state.own_before):
             state.had_own_rows = False
         elif kept and state.missed_removals and not self.keeps_by_design:
             state.leftovers = state.leftovers or "it missed changes, and its resync was not allowed to remove rows"
 
-    def of_verify(self, tally: Tally, mended_as: str | None = None, may_close: bool = True) -> Verified:
-        """`may_close` is False if a change was skipped meanwhile, whose row the comparison may have passed by then."""
+    def of_verify(
+        self, tally: Tally, mended_as: str | None = None, may_close: bool = True, problem: str = ""
+    ) -> Verified:
+        """`may_close` is False if a change was skipped meanwhile, whose row the comparison may have passed by then.
+
+        `problem` says why some rows could not be compared, or not be mended.
+        """
         state, kept = self._store.edit(self._name), tally.kept
-        if tally.is_whole and may_close and (mended_as or not tally.differences):
+        mended_as = None if problem else mended_as
+        if tally.is_whole and may_close and not problem and (mended_as or not tally.differences):
             self.settle(mended_as if mended_as and tally.differences else "verified", kept)
             state.had_own_rows = state.had_own_rows and (bool(kept) or self.keeps_by_design)
             state.was_not_copied = False
         elif tally.is_whole and (mended_as or not tally.unexplained):
-            state.prove(with_extra_rows=not kept)
+            if not problem:
+                state.prove(with_extra_rows=not kept)
         else:
             state.stale = "`verify` found rows that no record explains" if tally.is_whole else UNPAIRED
             state.note_doubt()
         self._doubt_generated(tally)
-        message = self._remaining_doubt(tally)
+        message = problem or self._remaining_doubt(tally)
         return Verified(
             table=str(self._plan.destination),
             rows=tally.rows,
@@ -117,7 +130,7 @@ class Verdict:
 
     def _unchecked(self, tally: Tally) -> list[str]:
         kept = tally.kept
-        why = "another table or graph feeds it too" if self.is_shared else "its deletes are not replicated"
+        why = "another table or graph feeds it too" if kept and self.is_shared else "its deletes are not replicated"
         sentences = [f"{kept:,} of its rows are only on the target, and were not checked, since {why}."] * bool(kept)
         return sentences + [f"Generated column {it} was not compared." for it in sorted(tally.unchecked_columns)]
 

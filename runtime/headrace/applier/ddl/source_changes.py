@@ -32,17 +32,6 @@ def follow(state: TableState, facts: TableFacts, catalog: Catalog, was_watched: 
     return was_flowing
 
 
-def follow_copy(state: TableState, facts: TableFacts, lsn: int) -> None:
-    """Takes in the facts of a copy's snapshot. The copy heals all that has changed, but for a partition's going."""
-    snapshot, log = Catalog(tables={}, read_after=lsn, read_before=lsn), state.partition_log
-    before, state.facts, state.is_locked = state.facts, facts, False
-    if before.oid == facts.oid and state.joined:
-        _follow_contents(state, before, snapshot)
-        log.look_for_strays(snapshot)
-        state.judge_partitions(lsn)
-    log.note_copy(oid for oid, it in facts.partitions.items() if it.is_empty)
-
-
 def judge_new_columns(state: TableState, bound: BoundMapping | None) -> bool:
     """A new column needs no copy if the target's old rows got the same values. Returns whether the state changed."""
     outputs = {bound.origin(it.name): it.name for it in bound.output.columns} if bound else {}

@@ -1,7 +1,7 @@
 """Asks the handlers about a batch's failures, in the order in which one transaction at a time would meet them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import cast
 
@@ -28,13 +28,13 @@ class StopAtChange(Exception):
 
 
 class HandlerDecisions:
-    def __init__(self, policy: HandlerPolicy, manual_skips: Container[str], skips_all: bool) -> None:
+    def __init__(self, policy: HandlerPolicy, manual_skips: Iterable[str], skips_all: bool) -> None:
         """`skips_all` asks no handler, which lets a repair learn of all that would fail."""
-        self.is_filling: Callable[[TableName], bool] = lambda _: False
-        """No handler hears of a change of such a table, whose row is fetched again instead."""
-        self._policy = policy
-        self._manual_skips = manual_skips
+        self.is_deferred: Callable[[TableName, Failure], bool] = lambda *_: False
+        """No handler hears of such a failure, whose row is fetched again instead."""
+        self.manual_skips = set(manual_skips)
         self.skips_all = skips_all
+        self._policy = policy
 
     @property
     def counts_to_store(self) -> dict[str, int]:
@@ -59,8 +59,8 @@ class HandlerDecisions:
     def decide(self, commit: Commit, seq: int, failure: Failure, opcode: str, table: TableName) -> Decision:
         if (
             self.skips_all
-            or self.is_filling(table)
-            or (self._manual_skips and f"{commit.lsn}:{seq}" in self._manual_skips)
+            or self.is_deferred(table, failure)
+            or (self.manual_skips and f"{commit.lsn}:{seq}" in self.manual_skips)
         ):
             return Decision(Action.CONTINUE, None)
         return self._policy.decide(Edge.APPLIER_TARGET, failure.type, failure.subtype, opcode, table)

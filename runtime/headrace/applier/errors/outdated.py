@@ -4,7 +4,7 @@ A backlog holds rows as they were before a migration, which the target may have 
 abort: their table is resynced from the source as it is now.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from headrace.applier.ddl.source_changes import follow, judge_new_columns
 from headrace.applier.planning.failures import INCOMPLETE
@@ -15,7 +15,7 @@ from headrace.applier.state.tables import TableState
 from headrace.policy.errors.failed_change import FailedChange
 from headrace.spec.handler import ErrorType, Subtype
 from headrace.spec.tables import TableName
-from headrace.stream.messages import Catalog, CopyStart, TableFacts
+from headrace.stream.messages import Catalog, TableFacts
 
 _CAUSE = "it was altered while changes of it were on their way"
 
@@ -30,7 +30,7 @@ class Outdated:
     def review_change(self, failed: FailedChange) -> FailedChange | None:
         """Returns the change to abort on, or None once a table has been marked for its resync."""
         name, failure = str(failed.source), failed.failure
-        if self._store.tables[name].need:
+        if not self._store.tables[name].is_flowing:
             return None
         if failed.relation is None or (latest := self._read_catalog()) is None:
             return failed
@@ -39,7 +39,7 @@ class Outdated:
             is_renamed = any(it.oid == state.facts.oid for it in latest.tables.values())
             return self._resync([name]) if is_renamed or failure.is_of_table else failed
         related = self._related(failed)
-        flowing = [it for table in related for it in self._store.feeders(table) if not self._store.tables[it].need]
+        flowing = [it for table in related for it in self._store.feeders(table) if self._store.tables[it].is_flowing]
         if obsolete := [it for it in [name, *flowing] if self._has_moved_on(it, failed, latest)]:
             return self._resync(obsolete)
         newcomers = (it for other, it in latest.tables.items() if other not in self._store.tables)
@@ -54,13 +54,10 @@ class Outdated:
         then, now = ([it[:3] for it in shape.columns if it.name == failure.column] for shape in shapes)
         return self._resync([name]) if failure.is_of_table or then != now else failed
 
-    def review_copy(self, start: CopyStart, names: Iterable[str], offset: int) -> bool:
-        """Returns whether any table of a failed copy has been altered since, and is now to be copied afresh."""
+    def was_altered(self, name: str) -> bool:
+        """Whether the stream has yet to tell of DDL on the table."""
         latest = self._read_catalog()
-        altered = [it for it in names if latest and _definition(latest.tables.get(it)) != _definition(start.tables[it])]
-        for name in altered:
-            self._store.edit(name).require("resync", _CAUSE, after=offset + 1)
-        return bool(altered)
+        return bool(latest and _definition(latest.tables.get(name)) != _definition(self._store.tables[name].facts))
 
     def _resync(self, names: list[str]) -> FailedChange | None:
         for name in names:
@@ -86,7 +83,7 @@ class Outdated:
         newer = {name for name, made_by in facts.constraints.items() if (made_by - failed.commit.xid) % 2**32 < 2**31}
         # The two sides may name a constraint differently. A resync would settle a clash of keys by overwriting a row.
         may_be_any = failure.subtype in (Subtype.CHECK, Subtype.FK)
-        if state.need or failure.constraint in newer or (newer and may_be_any):
+        if not state.is_flowing or failure.constraint in newer or (newer and may_be_any):
             return True
         if failure.is_of_table:
             return False

@@ -9,7 +9,6 @@ from itertools import islice
 
 from pydantic_core import to_json
 
-from headrace.applier.errors.spool import Spool
 from headrace.applier.state.conflict_table import ConflictTable, conflict_row
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.target.pipeline import open_pipeline
@@ -18,6 +17,7 @@ from headrace.rows import Row
 from headrace.spec.handler import Action, ErrorType
 from headrace.spec.module import ApplierConfig
 from headrace.spec.tables import TableName
+from headrace.spool import Spool
 from headrace.stream.records import KafkaRecord, to_kafka
 from headrace.stream.sender import Sender
 
@@ -44,6 +44,8 @@ class Recorder:
         while batch := list(islice(remaining, _AT_ONCE)):
             rows, messages = [], []
             for failed in batch:
+                if failed.commit.is_of_copy:
+                    failed = failed._replace(seq=self._store.position.number_copy_record())
                 vector = to_json(failed.vector)
                 if target.options.save_to_db:
                     rows.append(conflict_row(failed, vector))

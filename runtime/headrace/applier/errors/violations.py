@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from headrace.applier.constraints.constraint import ALL_ROWS, Constraint, Key
 from headrace.applier.errors.decisions import HandlerDecisions, StopAtChange, describe
-from headrace.applier.errors.spool import Spool
 from headrace.applier.planning.batches import Batch, Truncation
 from headrace.applier.planning.failures import broke
 from headrace.applier.planning.plans import Plan
@@ -20,6 +19,7 @@ from headrace.policy.errors.failed_change import Failure
 from headrace.policy.errors.handlers import Decision
 from headrace.spec.handler import Action
 from headrace.spec.tables import TableName
+from headrace.spool import Spool
 
 _FEW_KEYS = 10_000
 _MOST_LEFT = 200_000

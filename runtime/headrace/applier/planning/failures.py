@@ -5,10 +5,13 @@ from functools import lru_cache
 from headrace.applier.constraints.constraint import Constraint
 from headrace.module.postgres.types import Type
 from headrace.policy.errors.classify import classify_data_error
+from headrace.policy.errors.exceptions import HeadraceError
 from headrace.policy.errors.failed_change import Failure
-from headrace.spec.handler import ErrorType, Subtype
+from headrace.spec.handler import Edge, ErrorType, Subtype
+from headrace.spec.tables import TableName
 
 WOULD_BE_CUT, UNLOGGED, SHARED = "22000", "42P16", "55000"
+CLASHES = ("23505", "23P01")
 
 _MEANINGS = {
     "23505": "a key is duplicated",
@@ -53,6 +56,24 @@ def with_enum_advice(failure: Failure, type: Type) -> Failure:
 
 def broke(constraint: Constraint) -> Failure:
     return refused(constraint.sql_state, constraint.name, "", "", constraint.primary)
+
+
+def still_referenced(constraint: Constraint) -> HeadraceError:
+    failure = broke(constraint)
+    message = (
+        f"Rows that the source no longer has are still referenced on the target (constraint {constraint.name});"
+        " remove the rows that refer to them, then run `headrace resume`."
+    )
+    details = {"subtype": failure.subtype, "sql_state": failure.sql_state, "constraint": constraint.name}
+    return HeadraceError(Edge.APPLIER_TARGET, "ConstraintViolation", message, failure.type, **details)
+
+
+def copy_failed(table: TableName, failure: Failure) -> HeadraceError:
+    """For a failure that is not of one row, and so is no handler's to skip."""
+    message = f"The copy of {table} failed: {failure.summary}. Mend that and run `headrace resume`."
+    details = {"subtype": failure.subtype, "sql_state": failure.sql_state, "constraint": failure.constraint}
+    reason = "ConstraintViolation" if failure.type == ErrorType.CONSTRAINT else "ChangeDoesNotFit"
+    return HeadraceError(Edge.APPLIER_TARGET, reason, message, failure.type, table=str(table), **details)
 
 
 INCOMPLETE = Failure(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from headrace.applier.constraints.constraint import Constraint
 from headrace.applier.planning.failures import misfit
 from headrace.applier.planning.plans import Plan, Route, find_misfit
 from headrace.applier.planning.sharing import Sharing
@@ -25,9 +26,9 @@ class Planner:
         self._store = store
 
     def route(
-        self, relation: Relation, facts: TableFacts | None = None, arriving: Tables = (), stopped: Tables = ()
+        self, relation: Relation, facts: TableFacts | None = None, is_copy: bool = False, stopped: Tables = ()
     ) -> Route:
-        """`arriving` and `stopped` are as for `is_waiting`."""
+        """The `stopped` tables are about to wait for a copy."""
         name = str(relation.table)
         facts = facts or self._store.tables[name].facts
         destination = self.mappings.destination(facts.destination)
@@ -40,29 +41,37 @@ class Planner:
         failure = find_misfit(bound, table, facts.unsent_columns)
         if failure or table is None:
             return Route(relation, destination, skipped, failure)
-        # A foreign key cannot be checked against a table that is waiting for its rows.
+        state = self._store.tables.get(name)
+        is_copy, is_in_pieces = (
+            is_copy or bool(state and state.need),
+            state and state.fill and state.fill.pieces == "loaded",
+        )
         constraints = [
             it
             for it in table.constraints
-            if not self.is_waiting(it.other_table, stopped, arriving) and (it.validated or not arriving)
+            if (it.validated or not is_copy) and not is_in_pieces and self._may_check(it, stopped)
         ]
-        if (state := self._store.tables.get(name)) and state.need and not arriving:
-            # What its own rows break is looked for once all of them are there.
-            constraints = [it for it in constraints if not it.on_new_rows]
         is_shared = any(it.follows_key for it in bound.output.columns) and self.sharing.is_shared(name, table)
         forms = {oid: it.form for oid, it in facts.types.items()}
-        return Plan(relation, bound, table, skipped, constraints, forms, is_shared)
+        return Plan(relation, bound, table, skipped, constraints, forms, is_shared, state.own_before if state else None)
 
     def present_route(self, name: str, facts: TableFacts | None = None) -> Route:
         """For the table in the shape that the source's catalog last gave."""
         return self.route((facts or self._store.tables[name].facts).relation(TableName.parse(name)), facts)
 
-    def is_waiting(self, table: TableName | None, stopped: Tables, arriving: Tables = ()) -> bool:
-        """The `stopped` tables are about to wait. The `arriving` ones are in the copy that is being applied."""
-        states, feeders = self._store.tables, self._store.feeders(table) if table else ()
-        return any(
-            states[it].need or states[it].facts.withheld or it in stopped for it in feeders if it not in arriving
-        )
+    def is_waiting(self, table: TableName | None, stopped: Tables) -> bool:
+        states = self._store.tables
+        return any(states[it].need or states[it].facts.withheld or it in stopped for it in self._feeders(table))
+
+    def _may_check(self, constraint: Constraint, stopped: Tables) -> bool:
+        """A foreign key needs every row of the table that it refers to, and no stale row in the one that refers."""
+        if constraint.on_new_rows:
+            return not self.is_waiting(constraint.other_table, stopped)
+        states = ((it, self._store.tables[it]) for it in self._feeders(constraint.other_table))
+        return all(it.has_only_current_rows and not (it.facts.withheld or name in stopped) for name, it in states)
+
+    def _feeders(self, table: TableName | None) -> list[str]:
+        return self._store.feeders(table) if table else []
 
     def _bind(self, name: str, relation: Relation) -> BoundMapping:
         """A mapping may wait for a new column, as long as nothing passes in clear that was not doing so already."""

@@ -31,6 +31,10 @@ def take_all_apart(payloads: list[Payload]) -> list[Change]:
     return [pgoutput.decode_change(it) if isinstance(it, bytes) else it[1:] for it in payloads]
 
 
+# The rows of our own subtransactions are younger than our transaction.
+_WRITTEN_SINCE = "pg_catalog.age(t.xmin) BETWEEN -100000000 AND pg_catalog.age({}::xid)"
+
+
 class Route:
     """Where a relation's changes are bound. By itself, it is one on which every change fails."""
 
@@ -49,6 +53,9 @@ class Route:
 class Plan(Route):
     """Positions are those in a mapped row."""
 
+    is_of_stream = True
+    """Its `source` is a shape that the stream has."""
+
     def __init__(
         self,
         source: Relation,
@@ -58,6 +65,7 @@ class Plan(Route):
         constraints: list[Constraint],
         forms: Mapping[int, str],
         is_shared: bool = False,
+        own_before: int | None = None,
     ) -> None:
         """`forms` are those of the source's own types."""
         super().__init__(source, table.name, skipped, None)
@@ -74,6 +82,8 @@ class Plan(Route):
         self.statements: dict[object, bytes] = {}
         self.forms = forms
         self.is_shared = is_shared
+        self.not_own: list[Sql] = [compose(_WRITTEN_SINCE, str(own_before))] if own_before else []
+        """Hides the rows that were there before a first copy, so that a row with the same key clashes with them."""
         self.survival_tests: dict[int, Survives] = {
             at: test
             for at, sent in enumerate(bound.output.columns)
@@ -185,7 +195,7 @@ class Plan(Route):
 
     def match(self, value: Callable[[int], Sql]) -> Sql:
         """The condition under which a row `t` has the key that `value` gives."""
-        survive = self.survive(self.key, value)
+        survive = self.survive(self.key, value) + self.not_own
         if not self.matches_whole_row:
             return all_of([*(self.has_value(at, value(at)) for at in self.key), *survive])
         hints = [self.has_value(at, value(at)) for at in self.key if self._narrows(self.columns[at])]

@@ -56,9 +56,9 @@ class Scanner:
         self.used, self.runs_users_code, self._lost = {}, False, set()
         self._planner.sharing.forget()
 
-    def route_to_write(self, relation: Relation, arriving: frozenset[str] = frozenset()) -> Route:
+    def route_to_write(self, relation: Relation, is_copy: bool = False) -> Route:
         """The table's signature is then no older than the definition that the route goes by."""
-        while self._watch.review((route := self._planner.route(relation, None, arriving, self._lost)).destination):
+        while self._watch.review((route := self._planner.route(relation, None, is_copy, self._lost)).destination):
             pass
         self._use(route)
         return route
@@ -96,9 +96,6 @@ class Scanner:
                 batch.add(None if repeat else self._truncation(message, batch), message)
             elif kind == SKIPPED:
                 marker = SkippedVector.model_validate_json(message[1:])
-                state = self._store.tables.get(str(marker.table))
-                if state and state.fill and not repeat:
-                    self._lose(state.facts.oid)
                 batch.add(marker if not repeat and self._is_flowing(str(marker.table)) else None, message)
             elif kind == LOST and not repeat:
                 self._lose(int.from_bytes(message[1:5]))
@@ -117,7 +114,7 @@ class Scanner:
             if it.name in blanks and (plan.table.has_triggers or not default_is(it, blanks[it.name])):
                 yield Effect(name, partial(TableState.note_written, column=it.name))
         sent, listed = [it.name for it in plan.source.columns], list(state.facts.by_name)
-        if [it for it in sent if it in listed] != [it for it in listed if it in sent]:
+        if plan.is_of_stream and [it for it in sent if it in listed] != [it for it in listed if it in sent]:
             yield Effect(name, lambda it: it.require("resync", "columns changed places on the source"))
 
     def _effects(self, batch: Batch, start: int, missed: set[str]) -> Iterator[Effect]:
@@ -129,6 +126,8 @@ class Scanner:
         # A frame may open with a table's former shape, which none of its changes has.
         steps = set(map(id, batch.steps[start:])) if self._unused else ()
         for plan in [it for it in self._unused if id(it) in steps]:
+            if (fill := self._store.tables[name := str(plan.source.table)].fill) and not fill.was_streamed:
+                yield Effect(name, TableState.note_streamed)
             yield from self.effects_of_use(plan)
 
     def _use(self, route: Route) -> None:
@@ -151,7 +150,7 @@ class Scanner:
 
     def _is_flowing(self, name: str) -> bool:
         state = self._store.tables.get(name)
-        return state is not None and bool(state.fill or not state.need) and name not in self._lost
+        return state is not None and state.is_flowing and name not in self._lost
 
     def _named(self, oid: int) -> list[str]:
         return [name for name, it in self._store.tables.items() if it.facts.oid == oid]

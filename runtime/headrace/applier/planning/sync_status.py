@@ -30,13 +30,6 @@ class SyncStatus:
         waiting = {name: it for name, it in self._store.unsettled().items() if it.need and not it.gone}
         return {name: it for name, it in waiting.items() if not (it.facts.withheld or self.obstacle(name, it))}
 
-    def wanted_whole(self) -> dict[str, TableState]:
-        """Such a copy checks its foreign keys at once, so it waits for the tables that they refer to."""
-        wanted = self.wanted()
-        by_ranges = {name for name, it in wanted.items() if not it.needs_whole}
-        whole = {name: it for name, it in wanted.items() if it.needs_whole}
-        return {name: it for name, it in whole.items() if not by_ranges or by_ranges.isdisjoint(self.parents(it))}
-
     def parents(self, state: TableState) -> list[str]:
         table = self._planner.definitions.get(state.destination)
         referred = [it.other_table for it in table.constraints if it.on_new_rows and it.other_table] if table else []
@@ -47,7 +40,7 @@ class SyncStatus:
         return bool(self.wanted()) or any(map(self.may_be_checked, self._store.unsettled().values()))
 
     def may_be_checked(self, state: TableState) -> bool:
-        if not state.is_unchecked or state.need or state.gone:
+        if not state.unchecked or state.need or state.gone:
             return False
         return not any(self._store.tables[it].need and not self._store.tables[it].gone for it in self.parents(state))
 

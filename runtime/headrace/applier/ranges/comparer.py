@@ -3,7 +3,7 @@
 import json
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from headrace.applier.commit.committer import Committer
@@ -12,39 +12,44 @@ from headrace.applier.planning.batches import Batch
 from headrace.applier.ranges.comparison import Comparison, Purpose
 from headrace.applier.ranges.steps import Steps
 from headrace.applier.state.store import MetadataStore
+from headrace.applier.state.tables import TableState
 from headrace.module.reporter import Reporter
-from headrace.spec.module import ApplierConfig
 from headrace.stream.frames import Frame
 from headrace.stream.messages import RANGE, RANGE_ROWS
-from headrace.stream.ranges import DigestColumns, Range, RangeRequest
+from headrace.stream.ranges import Range, RangeRequest
 
 _AT_ONCE = 8
 _WINDOW = 4
 _ASK_AGAIN_SECONDS = 5
 _AUDIT_SHARE = 20
+_OLD_CAPTURE = "capture has yet to be upgraded"
 
 
 class Comparer:
     def __init__(
         self,
-        config: ApplierConfig,
+        graph: str,
         store: MetadataStore,
         committer: Committer,
+        steps: Steps,
         reporter: Reporter,
         send: Callable[[bytes], None],
     ) -> None:
         self.is_audit_held = False
-        self._graph = config.graph
+        self._graph = graph
         self._store = store
         self._status = committer.status
         self._reporter = reporter
         self._send = send
-        self._steps = Steps(config, store, committer, reporter)
+        self._steps = steps
         self._queued = {is_copy: deque[Comparison]() for is_copy in (False, True)}
         """Apart, since `verify` may wait for a copy."""
-        self._running: dict[Comparison, DigestColumns | None] = {}
-        """Each with the digest that it last asked for."""
+        self._running: list[Comparison] = []
+        self._pieces: RangeRequest | None = None
+        """Only one table at a time is asked for in pieces, as each holds a connection and a snapshot of the source."""
         self._rest_until = 0.0
+        self._next_offset = 0
+        """After a rollback the topic is read again from the position, which may be before ranges that were taken."""
         committer.notice = self._note_moves
 
     @property
@@ -56,7 +61,7 @@ class Comparer:
 
     def add(self, comparison: Comparison) -> None:
         if comparison.purpose is Purpose.AUDIT:
-            self._running[comparison] = None
+            self._running.append(comparison)
         else:
             self._queued[comparison.purpose is Purpose.COPY].append(comparison)
 
@@ -69,14 +74,17 @@ class Comparer:
         """Between units."""
         for is_copy, queue in self._queued.items():
             while self._has_room(is_copy):
-                self._running[queue.popleft()] = None
+                self._running.append(queue.popleft())
         for comparison in list(self._running):
             self._review(comparison)
             if self._may_go_on(comparison) and (step := self._next_step(comparison)):
                 self._run(comparison, step)
             if comparison.obstacle or comparison.is_cancelled or comparison.has_ended:
                 self._steps.end(comparison)
-                del self._running[comparison]
+                self._running.remove(comparison)
+        if self._pieces and all(it.id != self._pieces.id for it in self._running):
+            self._send(self._pieces.model_copy(update={"window": 0}).model_dump_json().encode())
+            self._pieces = None
         figures = self._reporter.figures
         figures.comparing = [
             it.progress() for it in self._running if it.purpose in (Purpose.VERIFY, Purpose.PROOF)
@@ -88,47 +96,58 @@ class Comparer:
         bodies = {it[0]: it[1:] for it in frame.messages}
         found = Range.model_validate_json(bodies[RANGE])
         comparison = next((it for it in self._running if it.id == found.id), None)
-        if comparison is not None:
+        if comparison and frame.header.offset >= self._next_offset:
             self._review(comparison)
-        if comparison is None or comparison.id != found.id or comparison.is_cancelled:
-            return
-        if found.refusal and comparison.resumes_after and not comparison.restarts:
-            self._steps.restart(comparison)
+            if comparison.id == found.id and not (comparison.is_cancelled or comparison.has_ended):
+                self._take(comparison, found, bodies.get(RANGE_ROWS, b""), is_in_place)
+            self._next_offset = frame.next_offset
+
+    def _take(self, comparison: Comparison, found: Range, text: bytes, is_in_place: bool) -> None:
+        if found.refusal:
+            self._run(comparison, partial(self._steps.refuse, comparison, found))
         elif found.relation is None:
-            comparison.waiting, comparison.obstacle = found.waiting, found.refusal
-        elif not (is_in_place and self._is_comparable(comparison)):
-            comparison.ask_anew()
+            comparison.waiting = found.waiting
+        elif is_in_place and self._is_comparable(comparison):
+            self._run(comparison, partial(self._steps.take, comparison, found, text), found.seconds)
         else:
-            text, wanted = bodies[RANGE_ROWS], self._running[comparison]
-            self._run(comparison, partial(self._steps.take, comparison, found, text, wanted), found.seconds)
+            comparison.ask_anew()
 
     def _has_room(self, is_copy: bool) -> bool:
         running = (it for it in self._running if (it.purpose is Purpose.COPY) == is_copy)
         return bool(self._queued[is_copy]) and sum(1 for _ in running) < _AT_ONCE
 
     def _review(self, comparison: Comparison) -> None:
+        if comparison.has_ended:
+            return
         name, state = comparison.table, self._store.tables[comparison.table]
         is_copied = state.need and not self._status.obstacle(name, state)
-        # Only `verify` waits for a table's copy, which would prove the table by itself.
+        # Only a command waits for a table's copy, which would prove the table by itself.
         is_wanted = {
             Purpose.VERIFY: is_copied or not state.need,
-            Purpose.COPY: is_copied and not state.needs_whole,
+            Purpose.REPAIR: is_copied or not state.need,
+            Purpose.COPY: is_copied,
             Purpose.CONSTRAINTS: self._status.may_be_checked(state),
         }.get(comparison.purpose, not state.need)
         if state.gone or state.facts.withheld or not is_wanted:
             comparison.is_cancelled = True
-        elif not state.facts.last_column:
-            comparison.obstacle = "capture has yet to be upgraded, or the table has no column"
-        elif self._steps.is_overtaken(comparison) and (comparison.unmatched or comparison.purpose is not Purpose.AUDIT):
+        elif _is_of_old_capture(state) and comparison.purpose is Purpose.COPY:
+            comparison.waiting = _OLD_CAPTURE
+        elif _is_of_old_capture(state) and comparison.purpose is not Purpose.CONSTRAINTS:
+            comparison.obstacle = _OLD_CAPTURE
+        elif comparison.is_overtaken(state) and (comparison.unmatched or comparison.purpose is not Purpose.AUDIT):
             self._steps.restart(comparison)
         elif comparison.purpose is Purpose.COPY and state.fill:
-            comparison.moved = dict(state.fill.again)
+            comparison.moved = (
+                comparison.moved | state.fill.again if comparison.asked_keys() else dict(state.fill.again)
+            )
 
     def _may_go_on(self, comparison: Comparison) -> bool:
         now = time.monotonic()
-        if comparison.obstacle or comparison.is_cancelled:
+        if comparison.obstacle or comparison.is_cancelled or comparison.has_ended:
             return False
         if comparison.purpose is Purpose.AUDIT and (self.is_audit_held or now < self._rest_until):
+            return False
+        if comparison.in_pieces and self._pieces and self._pieces.id != comparison.id:
             return False
         return now >= comparison.not_before and self._is_comparable(comparison)
 
@@ -142,6 +161,8 @@ class Comparer:
         unmatched = comparison.unmatched
         if comparison.purpose is Purpose.CONSTRAINTS:
             return partial(self._steps.check_constraints, comparison)
+        if (pieces := comparison.pieces) and pieces.ours:
+            return partial(self._steps.take_our_sum, comparison, pieces) if pieces.ours.is_done else None
         if unmatched and unmatched.next_block is not None:
             return partial(self._steps.list_rows, comparison, unmatched)
         if comparison.span:
@@ -159,25 +180,26 @@ class Comparer:
             self._rest_until = max(self._rest_until, now) + (_AUDIT_SHARE - 1) * max(now - began, seconds_on_source)
 
     def _ask(self, comparison: Comparison) -> None:
-        span, name = comparison.spans[0], comparison.table
-        if not (comparison.received or comparison.asked_at):
-            digest = self._steps.prepare(comparison)
-            self._running[comparison] = None if span.needs_rows else digest
+        if not (comparison.received or comparison.asked_at or self._steps.prepare(comparison)):
+            return
         request = RangeRequest(
             graph=self._graph,
             id=comparison.id,
-            table=name,
-            span=span,
-            digest=self._running[comparison],
-            is_copy=comparison.purpose is Purpose.COPY,
+            table=comparison.table,
+            span=comparison.spans[0],
+            digest=comparison.digest,
+            is_copy=comparison.purpose is Purpose.COPY and not self._store.tables[comparison.table].is_repair,
+            in_pieces=comparison.in_pieces,
             received=comparison.received,
             window=1 if comparison.purpose is Purpose.AUDIT else _WINDOW,
         )
         self._send(request.model_dump_json().encode())
         comparison.asked_at = time.monotonic()
+        self._pieces = request if comparison.in_pieces else self._pieces
 
-    def _note_moves(self, batch: Batch) -> None:
-        if not (self._running or self._queued[True]):
+    def _note_moves(self, batch: Batch, in_use: Iterable[str]) -> None:
+        tables, compared = self._store.tables, {it.table for it in self._running}
+        if not any(name in compared or tables[name].fill for name in in_use):
             return
         for plan, old, new in incomplete_moves(batch):
             name, before, after = str(plan.source.table), keys_of(plan, old), keys_of(plan, new)
@@ -191,3 +213,7 @@ class Comparer:
                     comparison.note_move(*after)
                 else:
                     comparison.is_conclusive = False
+
+
+def _is_of_old_capture(state: TableState) -> bool:
+    return bool(state.facts.columns and not state.facts.last_column)

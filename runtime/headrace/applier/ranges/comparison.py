@@ -8,17 +8,18 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from headrace.applier.copy.verdict import Tally
+from headrace.applier.jobs import CommandJob
+from headrace.applier.ranges.pieces import Pieces
 from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.tables import TableState
 from headrace.module.postgres.key_ranges import Values
 from headrace.spec.commands import Verified
 from headrace.spec.report import TableProgress
 from headrace.stream.messages import Keys
-from headrace.stream.ranges import Range, Span
+from headrace.stream.ranges import DigestColumns, Range, Span
 
 _FEW_ROWS = 2_000
 _PARTS = 16
-_KEYS_AT_ONCE = 100
 _MOST_MOVED = 10_000
 
 
@@ -27,10 +28,17 @@ class Purpose(Enum):
     PROOF = auto()
     """Of a table that is unproved."""
     AUDIT = auto()
+    REPAIR = auto()
+    """Of the rows that some conflict records name."""
     COPY = auto()
     """A first copy or a resync: a comparison that mends all that it finds."""
     CONSTRAINTS = auto()
     """Of a table that has been copied. It needs nothing of the source."""
+
+
+FINDERS = {Purpose.PROOF: "a comparison", Purpose.AUDIT: "the audit"}
+"""Those that nobody has asked for, as status calls them."""
+OF_COPIES = (Purpose.COPY, Purpose.CONSTRAINTS)
 
 
 class Epoch(NamedTuple):
@@ -51,6 +59,8 @@ class Comparison:
     purpose: Purpose
     mends: bool
     resumes_after: str | None = None
+    job: CommandJob | None = None
+    """A repair's."""
     is_cancelled: bool = False
     has_ended: bool = False
     result: Verified | None = None
@@ -66,13 +76,19 @@ class Comparison:
     """Equal rows have shown different digests, as under two types, so digests are of no use."""
     expects_differences: bool = False
     """Most rows of the last range differed, so digests are of no use for now."""
-    is_empty: bool = False
-    """The target's table was, when its copy began."""
+    digest: DigestColumns | None = None
+    """The one that it last asked for."""
+    in_pieces: bool = False
+    """The table has no key, and is too large for one range."""
+    pieces: Pieces | None = None
+    keys_at_once: int = 100
     finds_by_keys: bool = False
     """The table's keys do not sort alike on both sides."""
     unmatched: Unmatched | None = None
-    """Set for such a table, unless it was empty."""
+    """Set for such a table, except in a first copy, which removes nothing."""
     checked_until: Values | None = None
+    unchecked: int = 0
+    """The table's, when the check of its constraints began."""
     rows_before: int = 0
     """Those that a copy had brought before this process took it up."""
 
@@ -80,7 +96,13 @@ class Comparison:
         self.start(self.resumes_after)
 
     def start(self, after: str | None = None) -> None:
-        self.spans = [Span(after=after)]
+        self.spans = [Span(keys=self.job.keys, needs_rows=True) if self.job else Span(after=after)]
+        self.problem = ""
+        """Why some rows could not be compared, or not be mended."""
+        self.needs_resync = False
+        """They could not be mended apart from the rest of their table, or of the target."""
+        self.may_remove = True
+        """False once a formula has failed on a row, and left it unknown which of the target's is that row."""
         self.tally = Tally()
         self.epoch: Epoch | None = None
         self.is_conclusive = after is None or self.purpose is Purpose.COPY
@@ -102,7 +124,7 @@ class Comparison:
     def span(self) -> Span | None:
         """The one that is being asked for."""
         if not self.spans and self.moved:
-            rows = [json.loads(it) for it in list(self.moved)[:_KEYS_AT_ONCE]]
+            rows = [json.loads(it) for it in list(self.moved)[: self.keys_at_once]]
             self.spans = [
                 Span(keys=Keys.model_validate({"columns": self.moved_columns, "rows": rows}), needs_rows=True)
             ]
@@ -119,7 +141,7 @@ class Comparison:
             self.ask_anew()
 
     def asked_keys(self) -> list[str]:
-        keys = self.spans[0].keys
+        keys = self.spans[0].keys if self.spans else None
         return list(map(json.dumps, keys.rows)) if keys else []
 
     def advance(self, found: Range, tally: Tally | None) -> None:
@@ -129,7 +151,7 @@ class Comparison:
         for key in self.asked_keys():
             self.moved.pop(key, None)
         span.after = found.until
-        if found.until == span.until:
+        if found.until == span.until and not found.has_more:
             del self.spans[0]
             self.ask_anew()
         if tally is None:
@@ -137,10 +159,19 @@ class Comparison:
         else:
             tally.rows = 0 if span.keys else tally.rows
             self.tally.add(tally)
-            if not span.keys and self.expects_differences != (is_mostly_wrong := 2 * tally.differences > found.rows):
+            is_mostly_wrong = 2 * tally.differences > found.rows
+            if not (span.keys or self.in_pieces or self.needs_rows) and self.expects_differences != is_mostly_wrong:
                 self.expects_differences = is_mostly_wrong
-                if not (self.needs_rows or self.is_empty):
-                    self.ask_anew()
+                self.ask_anew()
+
+    def epoch_of(self, state: TableState) -> Epoch:
+        partitions = state.target.partitions.values() if state.target and self.unmatched else ()
+        return Epoch(state.doubts, sorted(it.file for it in partitions))
+
+    def is_overtaken(self, state: TableState) -> bool:
+        """Whether the ranges so far can no longer prove anything."""
+        has_lost_pieces = self.purpose is Purpose.COPY and state.fill and state.fill.pieces and not self.pieces
+        return bool(has_lost_pieces) or self.epoch not in (None, self.epoch_of(state))
 
     def progress(self) -> TableProgress:
         rows, estimate = self.rows_before + self.tally.rows, self._rows_estimated

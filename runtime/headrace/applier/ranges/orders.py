@@ -1,10 +1,13 @@
-"""Starts the comparisons that are wanted now: for `verify`, for copies, and one for each unproved table."""
+"""Starts the comparisons that are wanted now: for commands, for copies, and one for each unproved table."""
 
-from headrace.applier.copy.jobs import CommandJob, CommandJobs
+from graphlib import CycleError, TopologicalSorter
+
+from headrace.applier.jobs import CommandJob, CommandJobs
 from headrace.applier.planning.sync_status import SyncStatus
 from headrace.applier.ranges.comparer import Comparer
-from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, standing_of
+from headrace.applier.ranges.comparison import Comparison, Purpose, standing_of
 from headrace.applier.state.store import MetadataStore
+from headrace.applier.state.tables import Fill, TableState
 from headrace.spec.report import CopyProgress
 
 
@@ -19,6 +22,8 @@ class Orders:
         self._jobs = jobs
         self._status = status
         self._copying: dict[str, Comparison] = {}
+        self._held: dict[Comparison, list[Comparison]] = {}
+        """The copies that wait for others."""
         self._checking: dict[str, Comparison] = {}
         self._tables_copied = self._rows_copied = 0
         self._verifying: dict[CommandJob, list[Comparison]] = {}
@@ -28,36 +33,60 @@ class Orders:
 
     def follow_jobs(self) -> None:
         for job in self._jobs.open.values():
-            if job.is_by_ranges and job not in self._verifying:
+            if not (job.action or job in self._verifying):
+                purpose = Purpose.REPAIR if job.records else Purpose.VERIFY
+                names = (it for it in job.tables if it not in job.results)
                 # The last to be queued is first in the list, so that those which have ended come off its end.
-                wanted = [self._start(it, Purpose.VERIFY, job.mends) for it in job.tables if it not in job.results]
-                self._verifying[job] = wanted[::-1]
+                self._verifying[job] = [
+                    self._start(it, purpose, job.mends, job if job.records else None) for it in names
+                ][::-1]
         for job, comparisons in list(self._verifying.items()):
             while comparisons and (comparisons[-1].has_ended or job.done.is_set()):
                 comparison = comparisons.pop()
                 comparison.is_cancelled = True
                 if comparison.result:
                     job.results[comparison.table] = comparison.result
+                    job.unmended += [comparison.table] * comparison.needs_resync
+                elif comparison.obstacle:
+                    job.obstacles[comparison.table] = comparison.obstacle
             if not comparisons:
                 del self._verifying[job]
                 self._jobs.finish(job)
 
     def copy_tables(self) -> CopyProgress | None:
+        store = self._store
         ended = [self._copying.pop(name) for name, it in list(self._copying.items()) if it.has_ended]
-        for name, state in self._status.wanted().items():
-            if not (state.needs_whole or name in self._copying):
-                self._copying[name] = comparison = Comparison(
-                    name, Purpose.COPY, True, state.fill.after if state.fill else None
-                )
-                if state.fill:
-                    comparison.is_empty, comparison.rows_before = state.fill.was_empty, state.fill.rows
-                    comparison.epoch = Epoch(state.doubts, [])
-                self._comparer.add(comparison)
+        new = {name: it for name, it in self._status.wanted().items() if name not in self._copying}
+        for name, parents in self._parents_first(new):
+            state = new[name]
+            self._copying[name] = comparison = Comparison(name, Purpose.COPY, True, (state.fill or Fill()).after)
+            if state.fill:
+                comparison.rows_before, comparison.epoch = state.fill.rows, comparison.epoch_of(state)
+            self._held[comparison] = [self._copying[it] for it in parents if it in self._copying]
+        for comparison in [it for it, parents in self._held.items() if all(parent.has_ended for parent in parents)]:
+            del self._held[comparison]
+            self._comparer.add(comparison)
         self._checking = {name: it for name, it in self._checking.items() if not it.has_ended}
-        for name, state in self._store.unsettled().items():
+        for name, state in store.unsettled().items():
             if name not in self._checking and self._status.may_be_checked(state):
                 self._checking[name] = self._start(name, Purpose.CONSTRAINTS, False)
-        return self._progress(ended)
+                self._checking[name].unchecked = state.unchecked
+        if store.position.row_skips and not (self._copying or self._checking):
+            store.position.forget_row_skips()
+        return self._progress([it for it in ended if not store.tables[it.table].need])
+
+    def _parents_first(self, tables: dict[str, TableState]) -> list[tuple[str, set[str]]]:
+        """A first copy waits for the tables that it refers to, so that each row is checked before a reader sees it."""
+        parents = {
+            name: set(self._status.parents(it)) - {name} if it.need == "copy" and not it.fill else set()
+            for name, it in tables.items()
+        }
+        while True:
+            try:
+                return [(it, parents[it]) for it in TopologicalSorter(parents).static_order() if it in tables]
+            except CycleError as error:
+                parent, child = error.args[1][:2]
+                parents[child].remove(parent)
 
     def _progress(self, ended: list[Comparison]) -> CopyProgress | None:
         if not self._copying:
@@ -86,6 +115,6 @@ class Orders:
             if is_ready and is_news and state.open_doubt(name):
                 self._proving[name] = self._start(name, Purpose.PROOF, self._mends)
 
-    def _start(self, name: str, purpose: Purpose, mends: bool) -> Comparison:
-        self._comparer.add(comparison := Comparison(name, purpose, mends))
+    def _start(self, name: str, purpose: Purpose, mends: bool, job: CommandJob | None = None) -> Comparison:
+        self._comparer.add(comparison := Comparison(name, purpose, mends, job=job))
         return comparison

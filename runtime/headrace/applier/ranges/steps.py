@@ -1,77 +1,78 @@
-"""The steps of a comparison that need the target. Each is one short transaction, and changes the comparison only once
-that has committed.
-"""
+"""The steps of a comparison. Each is one short transaction, which commits before the comparison moves on."""
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import psycopg
 
 from headrace.applier.commit.committer import Committer
 from headrace.applier.commit.transaction import Transaction
-from headrace.applier.copy.diff import Misfit
-from headrace.applier.copy.resync import CannotMend
-from headrace.applier.copy.verdict import Tally, Verdict
-from headrace.applier.errors.violations import RetryUnit
-from headrace.applier.planning.plans import Plan
+from headrace.applier.copy.fills import begin_fill, finish_fill, note_unchecked
+from headrace.applier.copy.loader import Loader
+from headrace.applier.copy.stage import Stage
+from headrace.applier.copy.verdict import Tally, Verdict, unwritten_columns
+from headrace.applier.planning.failures import copy_failed
+from headrace.applier.planning.planner import Planner
+from headrace.applier.planning.plans import Plan, Route
 from headrace.applier.planning.recorded_rows import repair_key
 from headrace.applier.ranges import scopes
-from headrace.applier.ranges.checks import RangeCheck, digest_columns
-from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, standing_of
-from headrace.applier.ranges.fills import begin_fill, finish_fill, obstacle_to_fill
-from headrace.applier.ranges.offenders import check_range, remove_offenders
+from headrace.applier.ranges.attempts import Attempts, Check, Obstacle, Outdated
+from headrace.applier.ranges.checks import RangeCheck, digest_columns, select_written, split_piece
+from headrace.applier.ranges.comparison import OF_COPIES, Comparison, Purpose, standing_of
+from headrace.applier.ranges.offenders import check_range
+from headrace.applier.ranges.pieces import Connect, Pieces, TargetSum
 from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.store import MetadataStore
-from headrace.applier.state.tables import Fill, TableState
-from headrace.applier.target.search_path import users_path
-from headrace.logs import log
-from headrace.mapping.errors import FormulaFailed
 from headrace.module.reporter import DIGEST, ROW_BY_ROW, Reporter
-from headrace.policy.errors.classify import is_data_error
-from headrace.policy.errors.exceptions import HeadraceError
-from headrace.policy.errors.failed_change import FailedChange
+from headrace.rows import from_copy_text
+from headrace.spec.commands import Verified
 from headrace.spec.module import ApplierConfig
 from headrace.spec.tables import TableName
-from headrace.stream.ranges import DigestColumns, Range
+from headrace.stream.pgoutput import INSERT
+from headrace.stream.ranges import Range
 
 _MOST_RESTARTS = 5
 _MOST_FAILURES = 3
 _PAUSE_SECONDS = 1
-_FINDERS = {Purpose.PROOF: "a comparison", Purpose.AUDIT: "the audit"}
-_OF_COPIES = (Purpose.COPY, Purpose.CONSTRAINTS)
 _CONTENTIONS = (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected)
 
 
-class Obstacle(Exception):
-    """The table cannot be compared in ranges. The text says why, as a clause."""
+class Overtaken(Exception):
+    """The comparison has to begin again."""
 
 
-class Outdated(Exception):
-    """The answer is not to what the comparison now needs."""
-
-
+@dataclass
 class Steps:
-    def __init__(self, config: ApplierConfig, store: MetadataStore, committer: Committer, reporter: Reporter) -> None:
-        self._config = config
-        self._store = store
-        self._database = store.database
-        self._committer = committer
-        self._reporter = reporter
+    _config: ApplierConfig
+    _store: MetadataStore
+    _planner: Planner
+    _committer: Committer
+    _attempts: Attempts
+    _reporter: Reporter
+    _connect: Connect
+
+    def __post_init__(self) -> None:
+        self._database = self._store.database
 
     def guarded(self, comparison: Comparison, step: Callable[[], None]) -> None:
-        """No trouble with one table's comparison stops the stream."""
+        """No trouble with a comparison stops the stream. A copy's errors are the module's, as a change's are."""
         try:
             step()
             return
         except Outdated:
             pass
+        except Overtaken:
+            self._committer.roll_back()
+            self.restart(comparison)
         except _CONTENTIONS:
             comparison.waiting = "it is locked on the target"
-        except (Obstacle, FormulaFailed) as error:
-            comparison.obstacle = str(error) if isinstance(error, Obstacle) else "a formula fails on some of its rows"
+        except Obstacle as error:
+            comparison.obstacle = str(error)
         except psycopg.Error as error:
-            if self._database.broken or not error.sqlstate or error.sqlstate.startswith(("08", "57P")):
+            is_lost = self._database.broken or not error.sqlstate or error.sqlstate.startswith(("08", "57P"))
+            if is_lost or comparison.purpose in OF_COPIES:
                 raise
             comparison.failures += 1
             if comparison.failures >= _MOST_FAILURES:
@@ -80,247 +81,327 @@ class Steps:
         comparison.ask_anew()
         comparison.not_before = time.monotonic() + _PAUSE_SECONDS * bool(comparison.waiting or comparison.failures)
 
-    def prepare(self, comparison: Comparison) -> DigestColumns | None:
-        """Before a request. Returns the digest to ask for, if one will do."""
-        transaction, plan = self._begin(comparison)
-        state = self._store.tables[comparison.table]
-        if comparison.purpose is Purpose.COPY and not state.fill:
-            comparison.is_empty = not plan.table.has_rows(self._database)
-            if why := obstacle_to_fill(self._store, plan, state, comparison.is_empty):
-                raise Obstacle(why)
-        self._committer.commit(transaction)
-        comparison.moved_columns = [str(it) for it in (repair_key(plan) or ([], []))[0]]
-        needs_rows = comparison.needs_rows or comparison.is_empty or comparison.expects_differences
-        return None if needs_rows else digest_columns(plan, state, comparison.finds_by_keys)
+    def prepare(self, comparison: Comparison) -> bool:
+        """Before a request, to choose its digest. Returns False if the source need not be asked."""
+        name, span = comparison.table, comparison.spans[0]
+        route, state = self._planner.present_route(name), self._store.tables[name]
+        comparison.digest = None
+        if isinstance(route, Plan):
+            self._attempts.require_comparable(comparison, route)
+            comparison.moved_columns = [str(it) for it in (repair_key(route) or ([], []))[0]]
+            needs_rows = span.needs_rows or comparison.needs_rows or comparison.expects_differences
+            if not (needs_rows or state.need == "copy" or (state.need and comparison.in_pieces)):
+                comparison.digest = digest_columns(route, state, comparison)
+        if comparison.job or (INSERT not in route.skipped and "I" not in state.facts.skipped_opcodes):
+            return True
+        self.take(comparison, Range(id=comparison.id, after=span.after, relation=route.source), b"")
+        return False
 
-    def take(self, comparison: Comparison, found: Range, text: bytes, wanted: DigestColumns | None) -> None:
+    def take(self, comparison: Comparison, found: Range, text: bytes) -> None:
         state, span = self._store.tables[comparison.table], comparison.spans[0]
         if found.after != span.after or found.relation != state.facts.relation(TableName.parse(comparison.table)):
             raise Outdated
-        was_by_digest = found.digest is not None
+        if comparison.in_pieces and (found.number != comparison.received or (comparison.pieces and not found.number)):
+            raise Overtaken
+        if comparison.in_pieces and found.digest is not None:
+            self._take_sum(comparison, found)
+            return
+        ends = not found.has_more and found.is_all and (comparison.job or not (span.keys or comparison.unmatched))
+        results, stages = list[Verified | None](), list[Stage]()
 
-        def check(plan: Plan, ranges: RangeCheck) -> Tally | None:
-            self._choose_scope(comparison, plan, found)
-            if was_by_digest and wanted != digest_columns(plan, state, comparison.finds_by_keys):
-                raise Outdated
-            fill = self._fill(comparison, plan, found)
-            tally = ranges.by_digest(found, text, wanted) if wanted and was_by_digest else ranges.by_rows(found, text)
-            if fill and tally:
-                fill.kept += tally.kept
-                fill.again = {key: it for key, it in fill.again.items() if key not in comparison.asked_keys()}
-            if fill and tally and found.until and not comparison.unmatched:
-                fill.after, fill.rows = found.until, comparison.rows_before + comparison.tally.rows + tally.rows
-            return tally
+        def conclude(transaction: Transaction, route: Route, tally: Tally) -> None:
+            results[:] = [self._conclude(comparison, transaction, route, tally)]
 
-        tally = self._compare(comparison, check)
-        if tally and found.rows and span.needs_rows and not span.keys:
-            comparison.needs_rows |= not (tally.differences or tally.kept or tally.allowed)
-        if tally and comparison.purpose is Purpose.VERIFY and not span.keys:
-            self._reporter.verified[DIGEST if was_by_digest else ROW_BY_ROW] += tally.rows
-        if tally and comparison.purpose is Purpose.AUDIT:
-            self._reporter.audited_rows += tally.rows
+        check: Check = partial(self._check_range, comparison, found, text)
+        if comparison.in_pieces:
+            check = partial(self._check_piece, comparison, found, text, stages)
+        tally = self._attempts.run(comparison, check, conclude if ends else None)
+        if comparison.in_pieces:
+            comparison.pieces = Pieces(stages[-1] if stages else None)
+        if tally and not span.keys:
+            comparison.needs_rows |= (
+                span.needs_rows and bool(found.rows) and not (tally.differences or tally.kept or tally.allowed)
+            )
+            self._count(comparison, tally.rows, DIGEST if found.digest else ROW_BY_ROW)
         comparison.advance(found, tally)
+        if results:
+            comparison.result, comparison.has_ended = results[0], True
+
+    def refuse(self, comparison: Comparison, found: Range) -> None:
+        """Capture has."""
+        keys = comparison.spans[0].keys
+        comparison.ask_anew()
+        if comparison.job and keys:
+            comparison.job.is_too_large, comparison.obstacle = found.is_too_large, found.refusal
+        elif keys:
+            self._refuse_keys(comparison, is_too_many=found.is_too_large and len(keys.rows) > 1)
+        elif found.is_too_large and comparison.purpose is not Purpose.AUDIT and not comparison.spans[0].after:
+            self._go_in_pieces(comparison)
+        elif comparison.spans[0].after and not comparison.restarts and not found.is_passing:
+            raise Overtaken
+        elif comparison.purpose is Purpose.COPY:
+            comparison.waiting, comparison.not_before = found.refusal, time.monotonic() + _PAUSE_SECONDS
+        else:
+            comparison.obstacle = found.refusal
+
+    def take_our_sum(self, comparison: Comparison, pieces: Pieces) -> None:
+        comparison.pieces = None
+        if pieces.ours and pieces.ours.total == pieces.total:
+            self._count(comparison, comparison.tally.rows, DIGEST)
+        else:
+            comparison.needs_rows = True
+            comparison.start()
 
     def list_rows(self, comparison: Comparison, unmatched: Unmatched) -> None:
-        transaction, plan = self._begin(comparison)
-        epoch = comparison.epoch or self._epoch(comparison)
+        transaction, plan = self._attempts.begin(comparison)
+        if not isinstance(plan, Plan):
+            raise Overtaken
+        epoch = comparison.epoch or comparison.epoch_of(self._store.tables[comparison.table])
         unmatched = unmatched.list_more(self._database, plan)
         self._committer.commit(transaction)
         comparison.unmatched, comparison.epoch = unmatched, epoch
 
     def sweep(self, comparison: Comparison, unmatched: Unmatched) -> None:
-        def check(plan: Plan, ranges: RangeCheck) -> Tally | None:
-            scope = unmatched.take_some(self._database, plan)
-            tally = ranges.against(scope, b"") if scope else None
-            if tally and (fill := self._store.edit(comparison.table).fill):
+        def check(loader: Loader, plan: Route, mends: bool) -> Tally | None:
+            if not isinstance(plan, Plan):
+                raise Overtaken
+            if not (scope := unmatched.take_some(self._database, plan)):
+                return None
+            stage = Stage.for_transaction(self._database, "rows", len(plan.columns))
+            ranges = self._ranges(comparison, loader, plan, mends)
+            tally = ranges.against(scope, stage, [] if comparison.may_remove else None, is_all=False)
+            if fill := self._store.edit(comparison.table).fill:
                 fill.kept += tally.kept
-            return tally
+            return replace(tally, unchecked_columns=set())
 
-        if tally := self._compare(comparison, check):
-            tally.unchecked_columns = set()
+        if tally := self._attempts.run(comparison, check):
             comparison.tally.add(tally)
         else:
             comparison.is_swept = True
 
     def conclude(self, comparison: Comparison) -> None:
-        transaction, plan = self._begin(comparison)
-        state, result = self._store.tables[comparison.table], None
-        if comparison.is_conclusive and comparison.epoch == self._epoch(comparison):
-            verdict = Verdict(self._store, plan)
-            if state.fill:
-                finish_fill(self._store, plan, self._store.edit(comparison.table), state.fill)
-            elif comparison.purpose is Purpose.VERIFY:
-                may_close = state.ever_skipped == comparison.skipped_before
-                result = verdict.of_verify(comparison.tally, "repaired" if comparison.mends else None, may_close)
-            else:
-                verdict.of_audit(comparison.tally)
-        elif comparison.purpose is not Purpose.AUDIT:
-            self._committer.commit(transaction)
-            self.restart(comparison)
-            return
-        self._committer.commit(transaction)
-        comparison.result, comparison.has_ended = result, True
+        results = list[Verified | None]()
+
+        def conclude(transaction: Transaction, route: Route, tally: Tally) -> None:
+            results[:] = [self._conclude(comparison, transaction, route, tally)]
+
+        self._attempts.run(comparison, lambda *_: Tally(), conclude if comparison.is_conclusive else None)
+        if not results and comparison.purpose is not Purpose.AUDIT:
+            raise Overtaken
+        comparison.result, comparison.has_ended = next(iter(results), None), True
 
     def check_constraints(self, comparison: Comparison) -> None:
-        transaction, plan = self._begin(comparison)
-        with users_path(self._database, plan.table.runs_users_code):
-            holds, until = check_range(self._database, plan, comparison.checked_until)
-            if not holds:
-                remove_offenders(self._database, plan)
-        if not holds:
-            self._store.edit(comparison.table).require("resync", "some of its rows break a constraint")
-            self._store.edit(comparison.table).require_whole()
-            children = (it.other_table for it in plan.table.constraints if not it.on_new_rows and it.other_table)
-            for name in {name for it in children for name in self._store.feeders(it)} - {comparison.table}:
-                self._store.edit(name).is_unchecked = True
-        elif until is None:
-            self._store.edit(comparison.table).is_unchecked = False
-        self._committer.commit(transaction)
-        comparison.checked_until, comparison.has_ended = until, until is None or not holds
+        bounds = [comparison.checked_until]
+
+        def check(loader: Loader, plan: Route, _: bool) -> None:
+            assert isinstance(plan, Plan)
+            bounds.append(check_range(loader, plan, bounds[0]))
+            if bounds[-1] is None and self._store.tables[comparison.table].unchecked == comparison.unchecked:
+                state = self._store.edit(comparison.table)
+                state.unchecked, state.is_repair = 0, False
+
+        self._attempts.run(comparison, check)
+        comparison.checked_until, comparison.has_ended = bounds[-1], bounds[-1] is None
 
     def restart(self, comparison: Comparison) -> None:
-        """Between transactions."""
+        """Between transactions. A copy ends, and another takes its place."""
+        self._drop_tables(comparison)
+        state = self._store.tables[comparison.table]
+        if comparison.purpose is Purpose.COPY:
+            comparison.has_ended = True
+            if state.fill and (state.fill.since or state.fill.pieces):
+                with self._committer.transaction():
+                    self._store.edit(comparison.table).restart_fill()
+            return
         comparison.restarts += 1
         if comparison.restarts > _MOST_RESTARTS:
             comparison.obstacle = "it was altered again and again while it was compared"
-        self._drop_list(comparison)
         comparison.finds_by_keys = False
         comparison.start()
 
     def end(self, comparison: Comparison) -> None:
         state = self._store.tables[comparison.table]
         comparison.has_ended, comparison.ended_at = True, standing_of(state)
-        self._drop_list(comparison)
+        self._drop_tables(comparison)
         if comparison.purpose is Purpose.AUDIT and state.unaudited != comparison.obstacle:
             with self._committer.transaction():
                 self._store.edit(comparison.table).unaudited = comparison.obstacle
         if comparison.purpose is Purpose.COPY and comparison.is_cancelled and state.fill:
             with self._committer.transaction():
                 self._store.edit(comparison.table).stop_fill()
-        if comparison.purpose in _OF_COPIES and comparison.obstacle and not comparison.is_cancelled:
-            log.info(f"{comparison.table} is copied in one piece, because {comparison.obstacle}.")
+        if comparison.purpose is Purpose.CONSTRAINTS and comparison.obstacle:
             with self._committer.transaction():
                 state = self._store.edit(comparison.table)
-                if not state.need:
-                    state.require("resync", "its constraints could not be checked")
-                state.require_whole()
+                state.unchecked = 0
+                state.require("resync", "its constraints could not be checked")
 
-    def _fill(self, comparison: Comparison, plan: Plan, found: Range) -> Fill | None:
-        if comparison.purpose is not Purpose.COPY:
-            return None
-        state = self._store.edit(comparison.table)
-        if not state.fill and (found.after or comparison.asked_keys()):
-            raise Outdated
-        return state.fill or begin_fill(state, plan, found, comparison.is_empty)
-
-    def _drop_list(self, comparison: Comparison) -> None:
-        if comparison.unmatched:
-            comparison.unmatched.drop(self._database)
-            comparison.unmatched = None
-
-    def is_overtaken(self, comparison: Comparison) -> bool:
-        """Whether the ranges so far can no longer prove anything."""
-        return comparison.epoch not in (None, self._epoch(comparison))
-
-    def _compare(self, comparison: Comparison, check: Callable[[Plan, RangeCheck], Tally | None]) -> Tally | None:
-        attempt = partial(self._attempt, comparison, check)
-        if comparison.mends:
-            try:
-                return attempt(mends=True)
-            except CannotMend:
-                if comparison.purpose not in _FINDERS:
-                    raise Obstacle("some of its rows cannot be mended apart from the rest") from None
-                self._committer.roll_back()
-        return attempt(mends=False)
-
-    def _attempt(
-        self, comparison: Comparison, check: Callable[[Plan, RangeCheck], Tally | None], mends: bool
+    def _check_range(
+        self, comparison: Comparison, found: Range, text: bytes, loader: Loader, route: Route, mends: bool
     ) -> Tally | None:
-        name, failed = comparison.table, list[FailedChange]()
-        transaction, plan = self._begin(comparison, failed)
-        state = self._store.tables[name]
-        was_not_copied = not self._config.target.initial_copy if state.was_not_copied is None else state.was_not_copied
-        epoch = comparison.epoch or self._epoch(comparison)
-        try:
-            tally = check(plan, RangeCheck(transaction, plan, comparison, was_not_copied, mends))
-        except Misfit as misfit:
+        state, wanted = self._store.tables[comparison.table], comparison.digest
+        if isinstance(route, Plan) and not (route.compare_key or found.is_all):
             self._committer.roll_back()
-            if comparison.purpose in _FINDERS:
-                with self._committer.transaction():
-                    self._accuse(comparison, f"that {misfit.failure.summary}")
-            raise Obstacle(misfit.failure.summary) from None
-        except (RetryUnit, HeadraceError, psycopg.Error) as error:
-            if mends and not (isinstance(error, psycopg.Error) and not is_data_error(error.sqlstate)):
-                raise CannotMend from error
-            raise
-        if failed:
-            raise CannotMend
-        if tally and tally.unexplained and comparison.purpose in _FINDERS:
-            epoch = epoch._replace(doubts=epoch.doubts + self._accuse(comparison, "rows that differ"))
-        self._committer.commit(transaction)
-        if tally and tally.mended:
-            log.warning(f"Rows of {name} differed, and were mended.", rows=tally.mended)
-        if comparison.skipped_before is None:
-            comparison.skipped_before = state.ever_skipped
-        comparison.epoch = epoch
+            self._go_in_pieces(comparison)
+            raise Outdated
+        if found.digest is not None and (
+            not isinstance(route, Plan) or wanted != digest_columns(route, state, comparison)
+        ):
+            raise Outdated
+        route = self._fill(comparison, found, loader.transaction, route)
+        if isinstance(route, Plan):
+            ranges = self._ranges(comparison, loader, route, mends)
+            self._choose_scope(comparison, route, found, ranges)
+            is_digest = wanted and found.digest is not None
+            tally = ranges.by_digest(found, text, wanted) if wanted and is_digest else ranges.by_rows(found, text)
+        else:
+            tally = self._load(found, text, loader, route)
+        if (fill := state.fill) and tally:
+            is_all = found.is_all and not comparison.asked_keys()
+            fill.kept = tally.kept + (fill.kept if found.after or comparison.asked_keys() else 0)
+            fill.again = (
+                {} if is_all else {key: it for key, it in fill.again.items() if key not in comparison.asked_keys()}
+            )
+            fill.needs_pass &= not is_all or bool(comparison.unmatched)
+            if found.until and not comparison.unmatched:
+                fill.after, fill.rows = found.until, comparison.rows_before + comparison.tally.rows + tally.rows
         return tally
 
-    def _accuse(self, comparison: Comparison, finding: str) -> bool:
-        """Returns whether that is a new doubt. No comparison that has passed those rows may clear it."""
-        if self._store.tables[comparison.table].stale:
-            return False
+    def _check_piece(
+        self,
+        comparison: Comparison,
+        found: Range,
+        text: bytes,
+        stages: list[Stage],
+        loader: Loader,
+        route: Route,
+        mends: bool,
+    ) -> Tally:
+        route = self._fill(comparison, found, loader.transaction, route)
+        fill, tally = self._store.tables[comparison.table].fill, Tally()
+        if not isinstance(route, Plan) or (fill and fill.pieces == "loaded"):
+            self._load(found, text, loader, route)
+        else:
+            ranges = self._ranges(comparison, loader, route, mends)
+            stages.append(ranges.stage_piece(found, text, comparison.pieces.stage if comparison.pieces else None))
+            tally = tally if found.has_more else ranges.against_all(stages[-1])
+        if fill:
+            fill.kept, fill.again, fill.needs_pass = tally.kept, {}, False
+        return replace(tally, rows=found.rows - found.removed)
+
+    def _load(self, found: Range, text: bytes, loader: Loader, route: Route) -> Tally:
+        if route.failure and found.is_all and not (found.rows or found.number):
+            loader.transaction.check_definitions()
+            raise copy_failed(route.destination, route.failure)
+        gone, new = split_piece(found, text)
+        loader.remove(route, from_copy_text(gone, len(route.source.columns)))
+        loader.load(route, new)
+        loader.note_skipped(found.skipped)
+        return Tally(rows=found.rows)
+
+    def _take_sum(self, comparison: Comparison, found: Range) -> None:
+        pieces, tally = comparison.pieces or Pieces(), Tally(rows=found.rows - found.removed)
+
+        def check(_: Loader, plan: Route, __: bool) -> None:
+            state = self._store.tables[comparison.table]
+            if not isinstance(plan, Plan) or comparison.digest != digest_columns(plan, state, comparison):
+                raise Overtaken
+            tally.unchecked_columns = set(unwritten_columns(plan, state.facts.unsent_columns))
+            pieces.ours = TargetSum(self._connect, plan, select_written(plan, scopes.rows_where(plan)))
+
+        if not found.digest:
+            self.take_our_sum(comparison, pieces)
+            return
+        if not found.has_more:
+            self._attempts.run(comparison, check)
+        pieces.total += int(found.digest)
+        comparison.pieces = pieces
+        comparison.advance(found, tally)
+
+    def _fill(self, comparison: Comparison, found: Range, transaction: Transaction, route: Route) -> Route:
+        """Makes the transaction that of a copy, if the comparison is one. Returns the route to go by."""
+        if comparison.purpose is not Purpose.COPY:
+            return route
         state = self._store.edit(comparison.table)
-        state.stale = f"{_FINDERS[comparison.purpose]} found {finding}"
-        state.note_doubt()
-        log.warning(f"{comparison.table} differs, because {state.stale}.", reason="TableDiffers")
-        return True
+        fill = state.fill
+        if not (fill and fill.since):
+            if found.after or comparison.asked_keys():
+                raise Overtaken
+            fill = begin_fill(transaction, route, found.empty_partitions, comparison.in_pieces)
+            route = transaction.route(comparison.table, is_copy=True) if fill.pieces or state.own_before else route
+        is_all = found.is_all and not (comparison.asked_keys() or comparison.unmatched)
+        transaction.defers_clashes = not (is_all or state.has_only_current_rows)
+        if isinstance(route, Plan):
+            note_unchecked(state, route, may_have_stale_rows=state.need != "copy" and not fill.was_empty)
+        return route
 
-    def _begin(self, comparison: Comparison, failed: list[FailedChange] | None = None) -> tuple[Transaction, Plan]:
-        failed = [] if failed is None else failed
-        transaction = self._committer.begin(None, failed.extend)
-        # The stream waits while this does.
-        self._database.execute("SET LOCAL lock_timeout = '100ms'", prepare=False)
+    def _choose_scope(self, comparison: Comparison, plan: Plan, found: Range, ranges: RangeCheck) -> None:
         state = self._store.tables[comparison.table]
-        route = transaction.route(state.facts.relation(TableName.parse(comparison.table)))
-        if comparison.epoch and comparison.purpose is Purpose.COPY and self.is_overtaken(comparison):
-            # The look at the target has just stopped its copy, which is to be saved.
-            self._committer.commit(transaction)
+        if comparison.finds_by_keys and not plan.compare_key:
+            raise Overtaken
+        if comparison.finds_by_keys or comparison.spans[0].keys or not plan.compare_key:
+            return
+        has_bounds = found.is_all or scopes.sorts_alike(self._database, plan, found)
+        if state.need == "copy":
+            comparison.finds_by_keys = not has_bounds or bool(state.own_before)
+        elif not has_bounds or (found.digest is None and ranges.is_crowded(found)):
+            comparison.finds_by_keys, comparison.unmatched = True, Unmatched.new()
+            comparison.start()
+            comparison.epoch = comparison.epoch_of(state)
             raise Outdated
-        if not isinstance(route, Plan):
-            raise Obstacle(route.failure.summary if route.failure else "")
-        if why := self._differs_by_design(comparison, route, state):
-            raise Obstacle(why)
-        return transaction, route
 
-    def _differs_by_design(self, comparison: Comparison, plan: Plan, state: TableState) -> str | None:
-        """Why a difference would show no fault. `verify` reports it all the same."""
-        skipped = {*state.facts.skipped_opcodes, *map(chr, plan.skipped)}
-        reasons = {
-            "it is insertOnly, so any row may have changed on the source alone": state.facts.insert_only,
-            "a mapping skips its updates": "U" in skipped,
-            "a trigger or rule of the target may rewrite its rows": plan.table.has_triggers,
-            "the target keeps no record of its skipped changes": state.skipped
-            and not self._config.target.options.save_to_db,
-        }
-        found = (why for why, holds in reasons.items() if holds and comparison.purpose in _FINDERS)
-        return "a mapping skips its inserts" if "I" in skipped else next(found, None)
-
-    def _choose_scope(self, comparison: Comparison, plan: Plan, found: Range) -> None:
-        needs_no_bounds = not (found.after or found.until)
-        if comparison.finds_by_keys and not scopes.indexed_key(plan):
-            raise Obstacle("its key on the target was dropped meanwhile")
-        if comparison.finds_by_keys or needs_no_bounds or scopes.sorts_alike(self._database, plan, found):
-            return
-        if not scopes.indexed_key(plan):
-            raise Obstacle("the target has no unique index on its key, by which to find a range")
-        comparison.finds_by_keys = True
-        if comparison.is_empty:
-            return
+    def _go_in_pieces(self, comparison: Comparison) -> None:
+        fill = self._store.tables[comparison.table].fill
+        if comparison.purpose is Purpose.AUDIT:
+            raise Obstacle("it has no key on the target, and is too large for one short snapshot")
+        if comparison.purpose is Purpose.COPY and fill and fill.since:
+            raise Overtaken
+        comparison.in_pieces, comparison.expects_differences = True, False
         comparison.start()
-        comparison.unmatched = Unmatched.new()
-        raise Outdated
 
-    def _epoch(self, comparison: Comparison) -> Epoch:
-        state = self._store.tables[comparison.table]
-        partitions = state.target.partitions.values() if state.target and comparison.unmatched else ()
-        return Epoch(state.doubts, sorted(it.file for it in partitions))
+    def _refuse_keys(self, comparison: Comparison, is_too_many: bool) -> None:
+        del comparison.spans[0]
+        if is_too_many:
+            comparison.keys_at_once //= 2
+        elif self._store.tables[comparison.table].fill:
+            with self._committer.transaction():
+                if fill := self._store.edit(comparison.table).fill:
+                    fill.again, fill.needs_pass = {}, True
+        else:
+            comparison.moved, comparison.is_conclusive = {}, False
+
+    def _conclude(self, comparison: Comparison, transaction: Transaction, route: Route, last: Tally) -> Verified | None:
+        state, tally = self._store.tables[comparison.table], Tally()
+        for it in (comparison.tally, last):
+            tally.add(it)
+        if state.fill:
+            finish_fill(transaction, route, state.fill, tally.is_whole)
+        elif isinstance(route, Plan) and comparison.purpose is Purpose.VERIFY:
+            mended_as, may_close = (
+                "repaired" if comparison.mends else None,
+                state.ever_skipped == comparison.skipped_before,
+            )
+            return Verdict(transaction, route).of_verify(tally, mended_as, may_close, comparison.problem)
+        elif isinstance(route, Plan) and not comparison.job:
+            Verdict(transaction, route).of_audit(tally)
+        return None
+
+    def _ranges(self, comparison: Comparison, loader: Loader, plan: Plan, mends: bool) -> RangeCheck:
+        was_not_copied = self._store.tables[comparison.table].was_not_copied
+        was_not_copied = not self._config.target.initial_copy if was_not_copied is None else was_not_copied
+        return RangeCheck(loader, plan, comparison, was_not_copied, mends)
+
+    def _count(self, comparison: Comparison, rows: int, path: str) -> None:
+        if comparison.purpose is Purpose.VERIFY:
+            self._reporter.verified[path] += max(rows, 0)
+        elif comparison.purpose is Purpose.AUDIT:
+            self._reporter.audited_rows += rows
+
+    def _drop_tables(self, comparison: Comparison) -> None:
+        pieces = comparison.pieces or Pieces()
+        if comparison.unmatched:
+            comparison.unmatched.drop(self._database)
+        if pieces.stage:
+            pieces.stage.drop(self._database)
+        if pieces.ours:
+            pieces.ours.is_cancelled = True
+        comparison.unmatched = comparison.pieces = None

@@ -76,12 +76,18 @@ class ConflictTable:
     def close_table(self, name: str, resolution: str, with_removals: bool = True) -> None:
         """For a table that is equal to the source again, whatever became of its records.
 
-        Where rows that only the target has went unchecked, a skipped change that took a row away stays open.
+        Where rows that only the target has went unchecked, a skipped change that took a row away stays open. So does
+        whatever was skipped during the table's copy.
         """
         state, which = self._store.edit(name), self.by_source(name)
-        if state.skipped or self._store.position.aborted_at:
-            self.close(which if with_removals else all_of([which, _TAKES_NO_ROW]), resolution)
-        state.skipped = 0 if with_removals or not state.skipped else self.count_open(which)[name]
+        fill, closing = state.fill, [which, *[_TAKES_NO_ROW] * (not with_removals)]
+        if fill and fill.since:
+            closing.append(compose("(c.error_handle_action = 'A' OR NOT {})", self.after(fill.since)))
+        recent = state.ever_skipped - fill.skipped_before if fill else 0
+        if state.skipped or state.copy_aborted or self._store.position.aborted_at:
+            self.close(all_of(closing), resolution)
+        older = self.count_open(which)[name] if state.skipped and not with_removals else 0
+        state.skipped = max(older, min(recent, state.skipped))
 
     def count_open(self, which: Sql) -> Counter[str]:
         query = compose(
@@ -141,6 +147,15 @@ class ConflictTable:
     @staticmethod
     def by_source(name: str) -> Sql:
         return compose("c.vector_data ->> 'table' = {}", name)
+
+    @staticmethod
+    def after(id: tuple[int, int]) -> Sql:
+        return compose("(c.gradely_id, c.change_vector_seq) > ({}, {})", *id)
+
+    @staticmethod
+    def by_copy_abort(name: str) -> Sql:
+        is_abort = sql.SQL("c.error_handle_action = 'A' AND mod(c.gradely_id, 2) = 1")
+        return all_of([ConflictTable.by_source(name), is_abort])
 
     @staticmethod
     def by_abort(gradely_id: int) -> Sql:

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from headrace.policy.continuity import Commit
+from headrace.policy.errors.failed_change import ROW_PREFIX
 from headrace.spec.base import Model
 
 
@@ -38,6 +39,10 @@ class Position(Model):
     """The start or resume whose purge has been done."""
     handler_skips: dict[str, int] = Field(default_factory=dict)
     manual_skips: list[str] = Field(default_factory=list)
+    row_skips: list[str] = Field(default_factory=list)
+    """The same for copied rows. They hold until no copy is under way."""
+    copy_records: int = 0
+    """Numbers the records of copied rows, as any number of ranges may stand at one LSN."""
     aborted_at: int | None = None
     """The gradely_id whose abort record is to be closed once it is applied."""
     aborted_offset: int = 0
@@ -83,7 +88,14 @@ class Position(Model):
         self.aborted_at, self.aborted_offset = lsn, self.offset
 
     def skip(self, change: str) -> None:
-        self.manual_skips.append(change)
+        (self.row_skips if change.startswith(ROW_PREFIX) else self.manual_skips).append(change)
+
+    def forget_row_skips(self) -> None:
+        self.row_skips = []
+
+    def number_copy_record(self) -> int:
+        self.copy_records = self.copy_records % (2**31 - 1) + 1
+        return self.copy_records
 
     def pop_passed_abort(self) -> int | None:
         """The gradely_id of the last abort, once the position is past it."""

@@ -113,12 +113,6 @@ class MetadataStore:
         self.changed, self._uncommitted = set(), set()
         return undone
 
-    def start_at(self, topic_id: str, offset: int) -> None:
-        """Offsets mean nothing in a topic that was made anew."""
-        for name in self.tables if self.position.topic_id != topic_id else ():
-            self.edit(name).after = 0
-        self.position.start_at(topic_id, offset)
-
     def edit(self, name: str) -> TableState:
         self.changed.add(name)
         self._touched.add(name)

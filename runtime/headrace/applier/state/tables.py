@@ -18,9 +18,16 @@ EVERY_COLUMN = ""
 
 
 class Fill(Model):
-    """A copy by ranges that has begun. From then on the table's changes are applied as far as they can be."""
+    """A copy that is under way. Unless it comes in pieces, the table's changes are applied as far as they can be."""
 
-    was_empty: bool
+    pieces: Literal["loaded", "staged"] | None = None
+    """Where those go: straight into the table, or beside it until the last."""
+    since: tuple[int, int] | None = None
+    """The id of the last record before its first range. None until that range has come."""
+    skipped_before: int = 0
+    was_empty: bool = False
+    was_streamed: bool = False
+    """A change has been applied to the table meanwhile."""
     after: str | None = None
     """The bound up to which the ranges are done."""
     rows: int = 0
@@ -28,6 +35,10 @@ class Fill(Model):
     """Rows that only the target has, and that may not be removed."""
     again: dict[str, list[str]] = Field(default_factory=dict)
     """The rows to fetch again: by their key in the stream as a JSON list, their key on the target."""
+    passes: int = 0
+    """How often it has been through all of the table."""
+    needs_pass: bool = False
+    """It has left out a row that is not on that list."""
 
 
 class TableState(Model):
@@ -41,14 +52,19 @@ class TableState(Model):
     Until that has begun, its changes are passed over.
     """
     fill: Fill | None = None
-    needs_whole: bool = False
-    """That copy cannot go by ranges."""
-    is_unchecked: bool = False
-    """It has its rows, and the constraints that replica mode turns off have yet to be checked for them."""
+    is_repair: bool = False
+    """That copy is for `verify --repair`, so a row that fails is recorded, and stops nothing."""
+    own_before: int | None = None
+    """During a first copy onto rows that were there: a transaction of the target that is later than all of those."""
+    deferred_since: int | None = None
+    """The gradely_id from which a resync has displaced rows whose replacements had to wait."""
+    copy_aborted: bool = False
+    unchecked: int = 0
+    """Counts the times that rows went in while a constraint could not be checked, until all have been checked."""
     cause: str | None = None
     """Why it waits for a resync of its own accord."""
     after: int = 0
-    """A copy that starts before this offset will not do."""
+    """Release 0.1.0 took no copy from before this offset."""
     waiting_since: float | None = None
     may_wait: bool = False
     """A pattern picked it up later, so the rest goes on if the target lacks it."""
@@ -112,25 +128,39 @@ class TableState(Model):
         if self.truncated_by and not self.partition_log.truncated.xid:
             self.partition_log.truncated = Commit(-1, self.truncated_by, 0)
 
-    def require(self, need: Need, cause: str | None = None, after: int = 0) -> None:
+    def require(self, need: Need, cause: str | None = None) -> None:
         self.stop_fill()
         # A table that never had its first copy has nothing to heal.
         if self.need != "copy" or need == "requested":
             self.need = max(self.need, need, key=_URGENCY.index)
+        if need == "requested":
+            self.own_before = None
+        self.is_repair = False
         if need == "gap":
             self.note_gap()
-        self.cause, self.after = self.cause or cause, max(self.after, after)
+        self.cause = self.cause or cause
         self.doubts += 1
 
     def stop_fill(self) -> None:
         """Its copy starts again, and then compares the rows that it has brought so far."""
         if self.fill:
-            self.need = "resync" if self.need == "copy" else self.need
+            self.need = "resync" if self.need == "copy" and self.fill.pieces != "staged" else self.need
             self.fill, self.doubts = None, self.doubts + 1
 
-    def require_whole(self) -> None:
+    def restart_fill(self) -> None:
+        """The same, with no change passed over meanwhile."""
+        was_flowing = bool(self.fill) and self.is_flowing
         self.stop_fill()
-        self.needs_whole = True
+        self.fill = Fill() if was_flowing else None
+
+    @property
+    def is_flowing(self) -> bool:
+        return not self.need or bool(self.fill and not self.fill.pieces)
+
+    @property
+    def has_only_current_rows(self) -> bool:
+        """It may lack some, but none that it has is stale."""
+        return self.is_flowing and (self.need in (None, "copy") or bool(self.fill and self.fill.passes))
 
     def require_for_columns(self, columns: dict[str, str], cause: str) -> None:
         """A resync, since these columns hold other values now."""
@@ -147,6 +177,10 @@ class TableState(Model):
         if self.partition_log.may_lack_rows:
             self.require("resync", ATTACHED)
 
+    def note_streamed(self) -> None:
+        if self.fill:
+            self.fill.was_streamed = True
+
     def note_written(self, column: str) -> None:
         self.blank_columns.pop(column, None)
 
@@ -160,7 +194,7 @@ class TableState(Model):
         self.note_doubt(at)
 
     def note_doubt(self, at: int = 0) -> None:
-        self.stop_fill()
+        self.restart_fill()
         self.doubts, self.doubted_at = self.doubts + 1, max(self.doubted_at, at)
 
     def note_truncation(self, commit: Commit, was_applied: bool) -> None:
@@ -194,8 +228,9 @@ class TableState(Model):
 
     def note_copied(self) -> None:
         self.need = self.cause = self.detached_from = self.fill = None
-        self.needs_whole = self.is_unchecked = False
-        self.after, self.joined, self.missed_removals, self.inherited = 0, True, False, []
+        self.own_before = self.deferred_since = None
+        self.copy_aborted, self.is_repair = False, self.is_repair and bool(self.unchecked)
+        self.joined, self.missed_removals, self.inherited = True, False, []
         self.new_columns, self.backfills, self.columns_added_at, self.was_not_copied = [], {}, 0, False
 
     @property
@@ -214,7 +249,7 @@ class TableState(Model):
         if self.need:
             because = f", because {self.cause}" if self.cause and self.need == "resync" else ""
             return f"{name} waits for its {'first copy' if self.need == 'copy' else 'resync'}{because}."
-        if self.is_unchecked:
+        if self.unchecked:
             return f"{name} has been copied, and its constraints are being checked."
         if self.target and (self.target.is_missing or self.target.is_unlogged):
             trouble = "has no table" if self.target.is_missing else "is in an unlogged table"

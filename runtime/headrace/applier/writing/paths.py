@@ -47,14 +47,14 @@ class BatchWriter:
             self._pause, self._misses = min(2**self._misses // 2, _LONGEST_PAUSE), min(self._misses + 1, 8)
         return outcome
 
-    def try_copy(self, plan: Plan, blocks: list[bytes], insists: bool) -> bool:
-        """Passes COPY text on unparsed. No constraint is checked. Unless it `insists`, recent failures put it off."""
+    def try_copy(self, plan: Plan, text: bytes) -> bool:
+        """Passes COPY text on unparsed. None of the constraints that replica mode turns off is checked."""
 
         def copy() -> int:
             with users_path(self._database, plan.table.runs_users_code):
-                return copy_in(self._database, plan.copy_statement, blocks)
+                return copy_in(self._database, plan.copy_statement, [text])
 
-        return (insists or not (self._pause or self._predictor.expects_failures)) and bool(self._attempt(copy))
+        return bool(self._attempt(copy))
 
     def write_row_by_row(self, batch: Batch, on_users_path: bool, left_out: Mapping[int, Failure]) -> Outcome:
         self._mark()

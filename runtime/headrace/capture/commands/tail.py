@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from headrace.policy.continuity import Commit
 from headrace.rows import Relation, from_copy_text
 from headrace.spec.base import Model
 from headrace.spec.module import CaptureConfig
@@ -58,9 +59,7 @@ def _lines(frame: Frame, unit: dict[str, Any]) -> Iterator[tuple[TableName, dict
             committed = datetime.fromtimestamp(pgoutput.unix_time(commit), UTC).isoformat()
             unit.update(gradelyId=commit.lsn, transactionId=commit.xid, committedAt=committed)
         elif kind == COPY_START:
-            unit.update(
-                gradelyId=CopyStart.model_validate_json(message[1:]).commit.lsn, transactionId=0, committedAt=None
-            )
+            unit.update(_copied_at(CopyStart.model_validate_json(message[1:]).lsn))
         elif kind in _OPERATIONS:
             vector = describe_vector(relations[key], *pgoutput.decode_change(message))
             yield relations[key].table, _line(_OPERATIONS[kind], vector)
@@ -69,15 +68,20 @@ def _lines(frame: Frame, unit: dict[str, Any]) -> Iterator[tuple[TableName, dict
                 yield relations[key].table, _line("COPY", describe_vector(relations[key], None, row))
         elif kind == RANGE:
             found = Range.model_validate_json(message[1:])
-            unit.update(gradelyId=(frame.header.checkpoint.lsn - 1) | 1, transactionId=0, committedAt=None)
+            unit.update(_copied_at(frame.header.checkpoint.lsn))
+            yield from ((it.table, _line("SKIPPED", it.vector)) for it in found.skipped if found.is_copy)
         elif kind == RANGE_ROWS and found.relation and found.is_copy and found.digest is None:
-            for row in from_copy_text(message[1:], len(found.relation.columns)):
+            for row in from_copy_text(message[1:], len(found.relation.columns))[found.removed :]:
                 yield found.relation.table, _line("COPY", describe_vector(found.relation, None, row))
         elif kind == pgoutput.TRUNCATE:
             yield from ((relations[it].table, _line("TRUNCATE", {})) for it in pgoutput.truncated_relations(message))
         elif kind == SKIPPED:
             skipped = SkippedVector.model_validate_json(message[1:])
             yield skipped.table, _line("SKIPPED", skipped.vector)
+
+
+def _copied_at(lsn: int) -> dict[str, Any]:
+    return {"gradelyId": Commit.of_copy(lsn).lsn, "transactionId": 0, "committedAt": None}
 
 
 def _line(operation: str, vector: dict[str, Any]) -> dict[str, Any]:

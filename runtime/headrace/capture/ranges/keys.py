@@ -21,19 +21,27 @@ class Unreadable(Exception):
     """The table cannot be read in ranges. The text says why, as a clause."""
 
 
-class KeyRewritten(Unreadable):
-    def __init__(self) -> None:
-        super().__init__("capture rewrites its key, so its rows cannot be found by that")
+class TooLargeToSend(Unreadable):
+    """It is to be asked for in pieces, or by fewer keys."""
 
 
 class RangeKey:
     """A table with no key has no columns here, and is a single range."""
 
     def __init__(
-        self, database: Database, comparisons: Comparisons, table: SourceTable, bound: BoundMapping, secret: str
+        self,
+        database: Database,
+        comparisons: Comparisons,
+        table: SourceTable,
+        bound: BoundMapping,
+        secret: str,
+        keys: Keys | None,
     ) -> None:
+        """With `keys`, it is the columns by which those pick rows."""
         sent = [it.name for it in bound.source.columns]
-        names = table.key or table.primary_key
+        names = [bound.origin(it) or "" for it in keys.columns] if keys else table.key or table.primary_key
+        if "" in names:
+            raise Unreadable("capture rewrites its key, so the rows cannot be found")
         self._names = names if set(names) <= set(sent) else []
         self._positions = [sent.index(it) for it in self._names]
         self.columns = _key_columns(comparisons, table, self._names)
@@ -42,16 +50,12 @@ class RangeKey:
             (streamed.get(name), it.order(database)) for name, it in zip(self._names, self.columns, strict=True)
         ]
         self._cipher = None if bound.concealed.isdisjoint(self._names) else Fernet(secret)
-        self._bound = bound
 
     def condition(self, span: Span, columns: Sequence[KeyColumn] | None = None) -> Sql:
         columns = columns or self.columns
         if not span.keys:
             return between(columns, self._open(span.after), self._open(span.until))
-        origins = [self._bound.origin(it) for it in span.keys.columns]
-        if set(origins) != set(self._names):
-            raise KeyRewritten
-        return among([columns[self._names.index(str(it))] for it in origins], span.keys.rows)
+        return among(columns, span.keys.rows)
 
     def bound_after(self, database: Database, rows: Sql, span: Span, count: int) -> str | None:
         """The key of the span's row of that number, or the span's own end if it has no more rows than that."""
@@ -83,13 +87,6 @@ class RangeKey:
         if len(values) != len(self.columns) or not values:
             raise Unreadable("its key has changed since the last range")
         return values
-
-
-def asked_columns(comparisons: Comparisons, table: SourceTable, bound: BoundMapping, keys: Keys) -> list[KeyColumn]:
-    origins = [bound.origin(it) for it in keys.columns]
-    if None in origins:
-        raise KeyRewritten
-    return _key_columns(comparisons, table, list(map(str, origins)))
 
 
 def _key_columns(comparisons: Comparisons, table: SourceTable, names: list[str]) -> list[KeyColumn]:

@@ -14,8 +14,9 @@ from headrace.stream.pgoutput import DELETE, INSERT, RELATION, TRUNCATE, UPDATE
 
 Change = tuple[Row | None, Row | None]
 """The old row and the new. An insert alone has no old row."""
+Entry = tuple[int, bytes | None]
+"""A transaction and its message. None stands for what cannot be applied to a range."""
 
-_MOST_KEPT_BYTES = 16 * 2**20
 _BYTES_PER_ENTRY = 128
 
 
@@ -43,14 +44,15 @@ class Visibility(NamedTuple):
 class KeptChanges:
     """One table's changes as the source sent them, from a point between two transactions on."""
 
+    _most_bytes = 16 * 2**20
+
     def __init__(self, relation: Relation, is_full_on_root: bool = False) -> None:
         """Under FULL on a partitioned table the source describes every column as part of the key, whatever it logs."""
         self.has_overflowed = False
         self._relation = relation
         self._is_full_on_root = is_full_on_root
         self._fits = True
-        self._entries: list[tuple[int, bytes | None]] = []
-        """None stands for what cannot be applied to a range."""
+        self._entries: list[Entry] = []
         self._size = 0
 
     def add(self, xid: int, message: bytes) -> None:
@@ -60,12 +62,12 @@ class KeptChanges:
         elif kind in (INSERT, UPDATE, DELETE, TRUNCATE) and not self.has_overflowed:
             self._entries.append((xid, message if self._fits and kind != TRUNCATE else None))
             self._size += len(message) + _BYTES_PER_ENTRY
-            if self._size > _MOST_KEPT_BYTES:
-                self.has_overflowed, self._entries = True, []
+            if self._size > self._most_bytes:
+                self._overflow()
 
     def make_room(self, snapshot: Visibility) -> None:
         """While the stream is behind, most of what it brings is in the snapshot already."""
-        if self._size > _MOST_KEPT_BYTES // 2:
+        if self._size > self._most_bytes // 2:
             self._forget_seen(snapshot)
 
     def _forget_seen(self, snapshot: Visibility) -> None:
@@ -75,8 +77,14 @@ class KeptChanges:
 
     def unseen(self, snapshot: Visibility) -> list[Change]:
         self._forget_seen(snapshot)
-        messages = [message for _, message in self._entries if message]
-        if self.has_overflowed or len(messages) < len(self._entries):
+        return self._changes(self._entries)
+
+    def _overflow(self) -> None:
+        self.has_overflowed, self._entries = True, []
+
+    def _changes(self, entries: list[Entry]) -> list[Change]:
+        messages = [message for _, message in entries if message]
+        if self.has_overflowed or len(messages) < len(entries):
             raise Unpatchable
         return [
             (old or new, pgoutput.fill_unchanged(self._relation, old, new) if old and new else new)

@@ -4,20 +4,25 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from queue import SimpleQueue
 
 import psycopg
 
 from headrace.capture.publishing.source_catalog import SourceCatalog
-from headrace.capture.ranges.answers import answer
-from headrace.capture.ranges.keys import Unreadable
+from headrace.capture.ranges.answers import Answer
+from headrace.capture.ranges.keys import TooLargeToSend, Unreadable
 from headrace.capture.ranges.patching import Unpatchable
+from headrace.capture.ranges.pieces import PieceReader
 from headrace.capture.ranges.reading import MOST_ROWS, RangeReader, Read, TooLarge, WritersOpen
 from headrace.capture.ranges.workers import Task
+from headrace.capture.streaming.failures import Failures
 from headrace.capture.streaming.pump import Pump
-from headrace.module.postgres.database import Database
+from headrace.logs import log
+from headrace.module.postgres.database import Database, Server
+from headrace.policy.continuity import Commit
 from headrace.policy.errors.classify import is_data_error
-from headrace.policy.errors.exceptions import Contention, HeadraceError
+from headrace.policy.errors.exceptions import Contention, HeadraceError, Unreachable
 from headrace.spec.graph import Copy
 from headrace.stream.messages import RANGE, RANGE_ROWS, Catalog, encode
 from headrace.stream.ranges import Range, RangeRequest
@@ -43,6 +48,7 @@ class _Run:
     heard_at: float = 0
     most_rows: int = _FIRST_ROWS
     reader: RangeReader | None = None
+    pieces: PieceReader | None = None
     reads: deque[Read] = field(default_factory=deque)
     tries: int = 0
     errors: int = 0
@@ -52,13 +58,21 @@ class _Run:
     def room(self) -> int:
         return self.request.received + self.request.window - self.sent - len(self.reads)
 
+    def stop_reading(self) -> None:
+        self.reads.clear()
+        if self.pieces:
+            self.pieces.close()
+            self.pieces, self.sent = None, 0
+
 
 @dataclass
 class RangeServer:
+    _source: Server
     _catalog: SourceCatalog
     _requests: SimpleQueue[RangeRequest]
     _tasks: SimpleQueue[Task]
     _pump: Pump
+    _failures: Failures
     _limits: Copy
     _secret: Callable[[], str]
     """Gives the key that encrypts bounds."""
@@ -85,12 +99,17 @@ class RangeServer:
         for run in list(self._runs.values()):
             try:
                 self._send_ready(database, run, announced)
-                self._read_ahead(run, announced)
+                if run.request.id in self._runs and time.monotonic() >= max(run.not_before, self._paid_until):
+                    (self._take_piece if run.request.in_pieces else self._read_ahead)(run, announced)
             except (Unpatchable, WritersOpen, TooLarge, Unreadable, HeadraceError) as error:
                 if isinstance(error, HeadraceError) and not _is_of(run, error):
                     raise
                 self._retry(run, error)
         self._pump.taps = [(it.reader.bound.source.oid, it.reader.kept.add) for it in self._runs.values() if it.reader]
+
+    def close(self) -> None:
+        for run in self._runs.values():
+            run.stop_reading()
 
     def _hear(self) -> None:
         now = time.monotonic()
@@ -99,14 +118,19 @@ class RangeServer:
             if self._ended.pop(request.id, None):
                 self._ended[request.id] = now
             else:
-                run = self._runs.setdefault(request.id, _Run(request, request.span.after, request.received))
+                # Pieces cannot be taken up where an earlier run left off.
+                sent = 0 if request.in_pieces else request.received
+                run = self._runs.setdefault(request.id, _Run(request, request.span.after, sent))
                 run.request, run.heard_at = request, now
-        self._runs = {id: it for id, it in self._runs.items() if now - it.heard_at < _FORGET_SECONDS}
+                if request.window == 0:
+                    self._end(run)
+        for id in [id for id, it in self._runs.items() if now - it.heard_at > _FORGET_SECONDS]:
+            self._runs.pop(id).stop_reading()
         while self._ended and now - self._ended[oldest := next(iter(self._ended))] > _FORGET_SECONDS:
             del self._ended[oldest]
 
     def _send_ready(self, database: Database, run: _Run, announced: Catalog) -> None:
-        while run.reader and run.reads and (read := run.reads[0]).is_done:
+        while run.reader and run.reads and (read := run.reads[0]).is_done and run.room >= 0:
             self._worked_at = time.monotonic()
             if read.error:
                 raise read.error
@@ -116,31 +140,49 @@ class RangeServer:
                 assert read.snapshot
                 run.reader.kept.make_room(read.snapshot)
                 return
-            try:
-                found, text = answer(database, run.request, run.reader, read)
-            except psycopg.Error as error:
-                # A key that the stream brought is no longer of its type, as when an enum's label is renamed.
-                if not (is_data_error(error.sqlstate) or isinstance(error, psycopg.ProgrammingError)):
-                    raise
-                raise Unpatchable from error
-            self._pump.send_here([encode(RANGE, found), bytes([RANGE_ROWS]) + text])
-            run.reads.popleft()
+            found, text = self._answer(database, run.request, run.reader, read)
+            found.number = run.sent
+            self._pump.send_here([encode(RANGE, found), bytes([RANGE_ROWS]) + text], found.skipped)
             if self._rate:
                 self._paid_until = max(self._paid_until, read.asked_at) + len(read.text) / self._rate
             run.after, run.sent, run.tries, run.errors = found.until, run.sent + 1, 0, 0
             run.most_rows = max(1, min(MOST_ROWS, self._range_bytes * read.rows // (len(read.text) or 1)))
-            if found.until == run.request.span.until:
+            if not (found.has_more and read.mark):
+                run.reads.popleft()
+            if not found.has_more and found.until == run.request.span.until:
                 self._end(run)
+
+    def _answer(
+        self, database: Database, request: RangeRequest, reader: RangeReader, read: Read
+    ) -> tuple[Range, bytes]:
+        commit = Commit.of_copy(self._pump.lsn) if request.is_copy else None
+        answer = Answer(request, reader, read, partial(self._failures.of_rows, bound=reader.bound, commit=commit))
+        try:
+            return answer.found, answer.of_piece() if request.in_pieces else answer.of_range(database)
+        except psycopg.Error as error:
+            # A key that the stream brought is no longer of its type, as when an enum's label is renamed.
+            if not (is_data_error(error.sqlstate) or isinstance(error, psycopg.ProgrammingError)):
+                raise
+            raise Unpatchable from error
+
+    def _take_piece(self, run: _Run, announced: Catalog) -> None:
+        if run.pieces is None:
+            run.reader = run.reader or self._new_reader(run.request, announced)
+            run.pieces = PieceReader(self._source, run.reader)
+        if run.room > 0:
+            self._worked_at = time.monotonic()
+            if not run.reads and (read := run.pieces.take()):
+                read.asked_at = time.monotonic()
+                run.reads.append(read)
 
     def _read_ahead(self, run: _Run, announced: Catalog) -> None:
         span, last = run.request.span, run.reads[-1] if run.reads else None
-        if run.request.id not in self._runs or time.monotonic() < max(run.not_before, self._paid_until):
-            return
         if last or run.room > 0:
             self._worked_at = time.monotonic()
         elif run.reader:
             run.reader = None
-        if run.room <= 0 or sum(len(it.reads) for it in self._runs.values()) >= 2 * self._limits.parallelism:
+        reading = sum(len(it.reads) for it in self._runs.values() if not it.pieces)
+        if run.room <= 0 or reading >= 2 * self._limits.parallelism:
             return
         if last and (last.snapshot is None or last.span.until == span.until):
             return
@@ -159,21 +201,32 @@ class RangeServer:
         published = self._catalog.described(facts.oid)
         if published is None or published.facts is not facts or facts.is_locked:
             raise Unpatchable
-        return RangeReader(self._catalog, published, request.digest.generated if request.digest else [], self._secret())
+        return RangeReader(self._catalog, published, request, self._secret())
 
     def _retry(self, run: _Run, error: Exception) -> None:
-        run.reads.clear()
+        run.stop_reading()
         run.reader = run.reader if isinstance(error, WritersOpen) else None
         run.tries += 1
-        run.errors += isinstance(error, HeadraceError) and not isinstance(error, Contention)
+        if isinstance(error, HeadraceError) and not isinstance(error, Contention):
+            log.warning(f"A range of {run.request.table} could not be read.", reason=error.report.reason)
+            run.errors += 1
         run.not_before = time.monotonic() + min(0.01 * 2 ** min(run.tries, 10), _LONGEST_PAUSE_SECONDS)
         # A smaller range is read sooner, and fewer rows move into it.
         run.most_rows = max(1, error.rows // 8 if isinstance(error, TooLarge) else run.most_rows // 2)
         if isinstance(error, Unreadable) or run.errors >= _MOST_ERRORS:
+            if run.request.is_copy and isinstance(error, HeadraceError) and not isinstance(error, Unreachable):
+                raise error
             # Not in the server's words, which may quote a key that a mapping hides.
             cause = error.report.sql_state or error.report.reason if isinstance(error, HeadraceError) else None
             refusal = f"reading it on the source fails ({cause})" if cause else str(error)
-            self._notify(Range(id=run.request.id, refusal=refusal))
+            self._notify(
+                Range(
+                    id=run.request.id,
+                    refusal=refusal,
+                    is_passing=bool(cause),
+                    is_too_large=isinstance(error, TooLargeToSend),
+                )
+            )
             self._end(run)
         elif run.tries == _QUIET_TRIES:
             waiting = _WAITS_FOR_WRITERS if isinstance(error, WritersOpen) else _WAITS_FOR_LOCK
@@ -184,7 +237,7 @@ class RangeServer:
 
     def _end(self, run: _Run) -> None:
         self._ended[run.request.id] = time.monotonic()
-        del self._runs[run.request.id]
+        self._runs.pop(run.request.id).stop_reading()
 
 
 def _is_of(run: _Run, error: HeadraceError) -> bool:

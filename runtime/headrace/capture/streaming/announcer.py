@@ -1,6 +1,6 @@
 """Tells the appliers of the source's catalog: all of it at first and on request, and then only what has changed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from headrace.capture.streaming.framer import Framer
 from headrace.capture.streaming.transformer import Transformer
@@ -18,7 +18,7 @@ class Announcer:
         self._framer = framer
         self._transformer = transformer
         self._frame_version = frame_version
-        self._sent: dict[str, TableFacts | None] = {}
+        self._sent: dict[str, TableFacts] = {}
         self._tables: dict[str, TableFacts] | None = None
         self._last: Catalog | None = None
 
@@ -45,14 +45,9 @@ class Announcer:
                 self._send(CATALOG, catalog)
         self._note(catalog)
 
-    def forget(self, names: Iterable[str]) -> None:
-        """The appliers have these tables' facts as of a copy's snapshot, so they must hear of any change since."""
-        self._sent |= dict.fromkeys(names)
-        self._tables = self._last = None
-
     def _send(self, kind: int, catalog: Catalog, gap: str | None = None) -> None:
         stamped = catalog.model_copy(update={"horizon": self._framer.writer.checkpoint.horizon})
-        self._framer.send_part([messages.encode(kind, stamped)], ends=True, gap=gap)
+        self._framer.send_unit([messages.encode(kind, stamped)], gap)
         self.awaited_lsn = catalog.read_before
 
     def _note(self, catalog: Catalog) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 
 from headrace.capture.slot.replication import BURST_BYTES
@@ -48,9 +49,12 @@ class Framer:
             self._send(self._pending, kinds[last:], None)
             self._pending = []
 
-    def send_part(self, messages: list[bytes], *, ends: bool, gap: str | None = None) -> None:
-        """Sends all or part of a unit that is not a transaction."""
-        self._send(messages, kinds_of(messages), self.writer.checkpoint.lsn if ends else None, gap)
+    def send_unit(self, messages: list[bytes], gap: str | None = None) -> None:
+        """For a unit that is not a transaction."""
+        self._send(messages, kinds_of(messages), self.writer.checkpoint.lsn, gap)
+
+    def count_skips(self, skipped: Iterable[SkippedVector]) -> None:
+        self._skips.update(it.handler or "" for it in skipped)
 
     def advance(self, lsn: int) -> None:
         """Records that nothing is to be sent before `lsn`. Only then may the slot be confirmed that far."""
@@ -69,8 +73,7 @@ class Framer:
         described = self._relations_used(messages, kinds)
         for at in _positions(kinds, RELATION):
             self._relations[messages[at][1:5]] = messages[at]
-        for at in _positions(kinds, SKIPPED):
-            self._skips[SkippedVector.model_validate_json(messages[at][1:]).handler or ""] += 1
+        self.count_skips(SkippedVector.model_validate_json(messages[at][1:]) for at in _positions(kinds, SKIPPED))
         if (at := kinds.rfind(BEGIN)) >= 0:
             self._commit = pgoutput.decode_begin(messages[at])
         after = None if ends_at is None else self._checkpoint(ends_at, self._commit)

@@ -1,7 +1,7 @@
 """Moves the source's messages into frames, and knows how far the stream has come."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from headrace.capture.slot.replication import ReplicationStream
@@ -10,6 +10,7 @@ from headrace.capture.streaming.progress import Progress
 from headrace.capture.streaming.transformer import Transformer
 from headrace.module.reporter import Reporter
 from headrace.stream import pgoutput
+from headrace.stream.messages import SkippedVector
 
 _IDLE_POSITION_SECONDS = 5
 _IDLE_FRAME_SECONDS = 3600
@@ -41,12 +42,10 @@ class Pump:
     def is_between_transactions(self) -> bool:
         return self._framer.is_between_units and not self._transformer.in_transaction
 
-    def step(self, stop_at: int | None = None, is_awaited: bool = False) -> None:
+    def step(self, is_awaited: bool = False) -> None:
         """If other work awaits its turn, the step is short, and ends between transactions where it can."""
         burst, self._held = self._held or self._stream.read(_SHORT_WAIT_SECONDS if is_awaited else _WAIT_SECONDS), []
-        if stop_at is not None:
-            burst = self._cut(burst, stop_at)
-        elif is_awaited and (end := kinds_of(burst).rfind(pgoutput.COMMIT) + 1):
+        if is_awaited and (end := kinds_of(burst).rfind(pgoutput.COMMIT) + 1):
             burst, self._held = burst[:end], burst[end:]
         if self.taps:
             self._tap(burst)
@@ -60,24 +59,18 @@ class Pump:
         if self.is_past_repeats:
             self._stream.durable_lsn = self._framer.writer.durable_lsn
 
-    def run_to(self, lsn: int) -> int:
-        """Sends exactly the transactions that committed before `lsn`, and returns the next frame's offset."""
-        while self.lsn < lsn or self._transformer.in_transaction:
-            self.step(stop_at=lsn)
-        self._framer.advance(lsn)
-        return self._framer.writer.offset
-
     def has_reached(self, lsn: int) -> bool:
         """An idle source tells how far it has read only when it is asked."""
         if self.lsn < lsn:
             self._stream.send_status(ask_reply=True)
         return self.lsn >= lsn
 
-    def send_here(self, messages: list[bytes]) -> None:
+    def send_here(self, messages: list[bytes], skipped: Iterable[SkippedVector] = ()) -> None:
         """Between transactions: sends a unit that holds for the very point which the stream has reached."""
         if self.lsn > self._framer.writer.checkpoint.lsn:
             self._framer.advance(self.lsn)
-        self._framer.send_part(messages, ends=True)
+        self._framer.count_skips(skipped)
+        self._framer.send_unit(messages)
 
     def send_position(self, awaited_lsn: int) -> None:
         """Between transactions: tells the appliers how far an idle stream has come, at once if someone waits for it."""
@@ -104,13 +97,6 @@ class Pump:
                 for key in pgoutput.truncated_relations(message) if kind == pgoutput.TRUNCATE else [message[1:5]]:
                     for tap in taps.get(key, ()):
                         tap(xid, message)
-
-    def _cut(self, burst: list[bytes], lsn: int) -> list[bytes]:
-        for at, message in enumerate(burst):
-            if message[0] == pgoutput.BEGIN and pgoutput.decode_begin(message).lsn >= lsn:
-                self._held, self.lsn = burst[at:], max(self.lsn, lsn)
-                return burst[:at]
-        return burst
 
     def _note_position(self, burst: list[bytes]) -> None:
         transformer, reporter = self._transformer, self._reporter

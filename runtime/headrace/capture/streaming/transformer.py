@@ -15,7 +15,7 @@ from headrace.module.postgres.database import Database
 from headrace.policy.continuity import Commit, Replay
 from headrace.rows import UNCHANGED, Relation
 from headrace.stream import pgoutput
-from headrace.stream.messages import LOST, PARTITION_WRITTEN
+from headrace.stream.messages import LOST, PARTITION_WRITTEN, SKIPPED, encode
 from headrace.stream.pgoutput import BEGIN, COMMIT, DELETE, INSERT, RELATION, TRUNCATE, UPDATE
 
 _CHANGES = (INSERT, UPDATE, DELETE)
@@ -165,5 +165,5 @@ class Transformer:
             mapped_new = None if new is None else bound.map_row(new)
         except FormulaFailed as error:
             place = Place(self.commit, self._seq, f"{self.commit.lsn}:{self._seq}")
-            return self._failures.skip_or_stop(error, bound, chr(message[0]), old, new, place)
+            return encode(SKIPPED, self._failures.skip_or_stop(error, bound, chr(message[0]), old, new, place))
         return pgoutput.encode_change(message[0], message[1:5], mapped_old, mapped_new)

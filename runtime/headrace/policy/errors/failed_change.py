@@ -1,5 +1,6 @@
 """A change that failed in either module: why, what the handlers decided, and the error that an abort shows."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 from headrace.policy.continuity import Commit
@@ -9,6 +10,7 @@ from headrace.rows import Relation
 from headrace.spec.handler import Action, Edge, ErrorType, Subtype
 from headrace.spec.tables import TableName
 
+ROW_PREFIX = "row:"
 _REASONS = {
     ErrorType.CONSTRAINT: "ConstraintViolation",
     ErrorType.DML: "ChangeDoesNotFit",
@@ -33,6 +35,11 @@ class Failure(NamedTuple):
 
 def bad_formula(sql_state: str, summary: str, detail: str = "") -> Failure:
     return Failure(ErrorType.TRANSFORMATION, None, sql_state, summary.rstrip("."), None, detail)
+
+
+def row_name(source_id: int, content: bytes) -> str:
+    """A copied row has another place each time that it is read, so `headrace skip` knows it by its content."""
+    return ROW_PREFIX + hashlib.sha256(source_id.to_bytes(8) + content).hexdigest()[:16]
 
 
 class FailedChange(NamedTuple):

@@ -1,14 +1,5 @@
 """A copy matches one point of the stream, whatever happens on the source or to the modules while it runs."""
 
-import pytest
-
-from headrace.capture.connector import SourceConnector
-from headrace.capture.copy.snapshots import open_snapshot
-from headrace.capture.publishing.source_catalog import SourceCatalog
-from headrace.policy.configs import module_configs
-from headrace.policy.errors.exceptions import Contention
-from headrace.spec.report import CaptureMemory
-from headrace.spec.resources import ReplicationGraph
 from headrace_lab import Proxy
 from tests.support import manifests
 from tests.support.databases import Database
@@ -83,29 +74,6 @@ def test_a_copy_that_is_killed_halfway_shows_nothing_and_ends_equal(pipeline):
             assert target("TABLE a") == []
         pipeline.await_equal()
         pipeline.stop()
-
-
-def test_a_table_that_is_rewritten_after_the_snapshot_is_not_read_as_empty(pipeline, tmp_path):
-    pipeline.source(TABLE, "INSERT INTO t VALUES (1, '5')")
-    pipeline.source.grant()
-    (tmp_path / "source").mkdir()
-    (tmp_path / "source" / "uri").write_text(pipeline.source.uri)
-    source = SourceConnector(
-        module_configs(ReplicationGraph.model_validate(manifests.graph()), [])["capture"], tmp_path
-    )
-    publisher = source.publisher(CaptureMemory())
-    catalog = SourceCatalog(source.config.names, publisher)
-    with source.server.connect() as database:
-        publisher.create(database)
-        catalog.refresh(database)
-
-    def read_too_late(database, read=publisher.read_publications):
-        pipeline.source("ALTER TABLE t ALTER v TYPE int USING v::int")
-        return read(database)
-
-    publisher.read_publications = read_too_late
-    with pytest.raises(Contention, match="altered"), open_snapshot(source.server, catalog, ["public.t"], 100):
-        pass
 
 
 def test_a_slow_statement_is_waited_for_and_a_read_only_target_is_retried(pipeline):

@@ -1,4 +1,4 @@
-"""A list that moves to disk when it grows, for what a unit of any size must keep until it commits."""
+"""A list that moves to disk when it grows, for what has to be kept however much of it there is."""
 
 import pickle
 import tempfile
@@ -14,6 +14,9 @@ class Spool(Generic[T]):
     def __init__(self) -> None:
         self._file: tempfile.SpooledTemporaryFile[bytes] | None = None
         self._items = 0
+
+    def __len__(self) -> int:
+        return self._items
 
     def add(self, item: T) -> None:
         self._file = self._file or tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115

@@ -7,40 +7,39 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from headrace.applier.commit.transaction import Transaction
-from headrace.applier.state.store import MetadataStore
 from headrace.module.reporter import Reporter
 from headrace.policy.errors.exceptions import Refused
 from headrace.policy.errors.failed_change import FailedChange
 from headrace.spec.commands import Conflict, Verified
 from headrace.spec.report import State
-from headrace.stream.messages import CopyStart, Digest, Keys
+from headrace.stream.messages import Keys
 
 _MOST_FAILURES_KEPT = 10_000
 
 
 @dataclass(eq=False)
 class CommandJob:
+    """Unless it has `records` or an `action`, it is a comparison of whole tables."""
+
     tables: list[str]
     mends: bool = False
-    is_by_ranges: bool = False
-    """Makes it a comparison beside the stream. A table that cannot be compared so gets no result."""
-    resolution: str = "repaired"
     records: list[Conflict] = field(default_factory=list)
-    """The records that it closes. With none it covers whole tables."""
+    """Makes it a repair of the rows that these name, which closes them."""
     keys: Keys | None = None
-    """The rows to fetch from the source. Without them, all are fetched."""
+    """The rows to fetch from the source for that. Without them, all are fetched."""
     action: Callable[[Transaction], None] | None = None
     """Makes it a job that needs nothing of the source. Called within a transaction of the session's."""
-    at_position: Callable[[MetadataStore], None] | None = None
-    """Makes it a request for digests. Called while the target stands at the position that they will be of."""
-    digests_at: int | None = None
-    digests: dict[str, Digest] = field(default_factory=dict)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     done: threading.Event = field(default_factory=threading.Event)
     results: dict[str, Verified] = field(default_factory=dict)
     """By source table."""
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """Why a table has no result."""
+    unmended: list[str] = field(default_factory=list)
+    """The tables that only a resync can mend, since their rows depend on one another."""
     failed: list[dict[str, Any]] = field(default_factory=list)
     """Changes that could not be applied."""
+    is_too_large: bool = False
     problem: str = ""
 
     def note_failures(self, changes: Iterable[FailedChange]) -> None:
@@ -75,18 +74,6 @@ class CommandJobs:
                 yield None
         finally:
             self.finish(job)
-
-    def answered_by(self, start: CopyStart, store: MetadataStore) -> CommandJob | None:
-        """The job that this copy completes. The empty one that marks a position for digests completes none."""
-        job = self.open.get(start.errand or "")
-        if job and job.at_position and start.digests is None:
-            if job.digests_at is None and start.lsn == store.position.lsn:
-                job.digests_at = start.lsn
-                job.at_position(store)
-            return None
-        if job and start.digests is not None and start.lsn == job.digests_at:
-            job.digests = start.digests
-        return job
 
     def finish(self, job: CommandJob) -> None:
         with self._lock:

@@ -1,1 +1,0 @@
-"""Answers the appliers' requests for copies of tables."""
