@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Found = TypeVar("Found")
 
-_SLOW_SECONDS = 0.005
+_SLOW_SECONDS = 0.001
 
 
 @contextmanager

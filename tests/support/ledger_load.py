@@ -25,6 +25,8 @@ _TRANSFER = """
 _BOOKS = """
     SELECT (SELECT coalesce(sum(balance), 0) FROM accounts), coalesce(sum(amount), 0),
            count(*) - (SELECT coalesce(sum(entries), 0) FROM tally) FROM journal
+    HAVING (SELECT count(*) = 3 FROM grdl.replicated_tables WHERE state ->> 'need' IS NULL
+            AND source_table IN ('public.accounts', 'public.tally', 'public.journal'))
 """
 
 
@@ -80,10 +82,13 @@ class Load:
         connection.execute(_TRANSFER.format(amount=draw(1, 999), purge=draw(1, 30) == 1, **parties, **size))
 
     def _read(self, connection):
-        books = connection.execute(_BOOKS).fetchone()
-        self.readings += 1
-        if any(books):
-            self.imbalances.append(books)
+        """From the end of the first copy on."""
+        with suppress(psycopg.ProgrammingError), connection.transaction():
+            connection.execute("SET LOCAL ROLE NONE")
+            for books in connection.execute(_BOOKS):
+                self.readings += 1
+                if any(books):
+                    self.imbalances.append(books)
 
 
 def _repeat(database, step, interval, done):

@@ -9,9 +9,16 @@ from pathlib import Path
 import psycopg
 
 SMALL_RANGES = os.environ | {"PYTHONPATH": str(Path(__file__).parent / "small_ranges")}
-"""An environment in which a range has three rows."""
+"""An environment in which a range has three rows, and a table with no key comes in pieces if it has over five."""
 LARGE = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 200))"
 """A value that is stored apart from its row, and that the stream leaves out of an update."""
+
+
+def start_copied(pipeline):
+    """With small ranges from the end of the first copy on."""
+    pipeline.start()
+    pipeline.stop()
+    pipeline.start(grant=False, environment=SMALL_RANGES)
 
 
 def audit_of(status):

@@ -86,7 +86,7 @@ class Applier:
 
             def ask(request: bytes) -> None:
                 sender.send(names.control_topic, request, partition=0)
-                sender.flush()
+                sender.poll()
 
             sender = stack.enter_context(closing(Sender(kafka, check, {"linger.ms": 2, "compression.type": "lz4"})))
             if supervisor.lifted and supervisor.lifted.error.reason == BAD_RECORD:

@@ -120,7 +120,7 @@ class Session:
                 self._store.position.jump_to(header.follows)
             self._comparer.ask_anew()
         elif header.opens:
-            self._comparer.ask_anew()
+            self._comparer.ask_again()
         self._purge_if_asked()
         if kind := _CATALOGS.get(first[0]):
             self._take_catalog(frame, kind.model_validate_json(first[1:]))
@@ -205,6 +205,7 @@ class Session:
         self._comparer.step()
         self._orders.follow_jobs()
         self._audit.step()
+        self._committer.report_news()
         if is_due:
             with self._housekeeping.timed():
                 progress = self._orders.copy_tables()

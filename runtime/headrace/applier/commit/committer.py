@@ -29,7 +29,7 @@ class Committer:
         self.status = SyncStatus(store, planner)
         self.notice: Callable[[Batch, Iterable[str]], None] = lambda *_: None
         """Is shown each batch of the stream before it is applied, with the tables that it may hold changes of."""
-        self._reports = Pace()
+        self._reports, self._has_news = Pace(), False
         self._config = config
         self._store = store
         self._database = store.database
@@ -85,9 +85,14 @@ class Committer:
         reporter.applied.update(transaction.paths)
         reporter.figures.absent_updates = position.absent_updates
         reporter.figures.absent_deletes = position.absent_deletes
-        if has_news and self._reports.is_due:
+        self._has_news |= has_news
+        self.report_news()
+
+    def report_news(self) -> None:
+        if self._has_news and self._reports.is_due:
             with self._reports.timed():
-                self.status.report(reporter)
+                self.status.report(self._reporter)
+            self._has_news = False
 
     def roll_back(self) -> None:
         self._database.rollback()

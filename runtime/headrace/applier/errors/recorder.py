@@ -60,6 +60,8 @@ class Recorder:
 
     def release(self) -> Counter[str]:
         """Returns, once Kafka has every record, how often each handler fired. The table's rows commit later."""
+        if not self._held:
+            return self._fired
         with open_pipeline(self._store.database) as pipeline:
             for rows, messages in self._held.drain():
                 if rows:

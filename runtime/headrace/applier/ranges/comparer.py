@@ -70,6 +70,11 @@ class Comparer:
         for comparison in self._running:
             comparison.ask_anew()
 
+    def ask_again(self) -> None:
+        """For when requests may have been lost."""
+        for comparison in self._running:
+            comparison.asked_at = comparison.asked_at and -_ASK_AGAIN_SECONDS
+
     def step(self) -> None:
         """Between units."""
         for is_copy, queue in self._queued.items():

@@ -1,6 +1,6 @@
 """The audit finds what a person has done to a target, with nobody asking, and never accuses a sound one."""
 
-from tests.support.ranges import LARGE, SMALL_RANGES, accusations, audit_of, await_audit, churning
+from tests.support.ranges import LARGE, SMALL_RANGES, accusations, audit_of, await_audit, churning, start_copied
 
 TABLE = "CREATE TABLE {} (id int PRIMARY KEY, v int, large text)"
 ROWS = f"INSERT INTO {{}} SELECT n, n, {LARGE} FROM generate_series(10, 130, 10) n"
@@ -110,7 +110,7 @@ def test_without_a_first_copy_only_the_rows_that_came_are_held_to_the_source(pip
 def test_it_goes_on_from_its_place_after_either_module_is_killed(pipeline):
     audited(pipeline, "t")
     pipeline.source("INSERT INTO t SELECT n, n, '' FROM generate_series(1000, 99999) n")
-    pipeline.start(environment=SMALL_RANGES)
+    start_copied(pipeline)
 
     def place():
         [(after,)] = pipeline.target.admin("SELECT position #>> '{audit, after}' FROM grdl.positions")

@@ -7,7 +7,7 @@ import pytest
 
 from headrace.stream.frames import decode_record, unpack_body
 from headrace_lab import PostgreSQL
-from tests.support.ranges import LARGE, SMALL_RANGES, churning
+from tests.support.ranges import LARGE, SMALL_RANGES, churning, start_copied
 
 WORD = "(ARRAY['a', 'B', '_c', 'É'])[{0} % 4 + 1] || {0}"
 HMAC = {"name": "id", "formula": "md5(value)"}
@@ -124,7 +124,7 @@ def test_large_rows_after_small_ones_are_read_a_few_at_a_time(pipeline):
 def test_a_stale_large_value_does_not_escape_by_moving_into_a_range_that_is_done(pipeline):
     pipeline.both("CREATE TABLE t (id int PRIMARY KEY, v int, large text)")
     pipeline.source(f"INSERT INTO t SELECT n, n, {LARGE} FROM generate_series(1, 1500) n")
-    pipeline.start(environment=SMALL_RANGES)
+    start_copied(pipeline)
     pipeline.target("UPDATE t SET large = 'stale' WHERE id = 1500")
     with pipeline.running("verify", "-o", "json") as verify:
         pipeline.until(lambda: pipeline.metric("headrace_verified_rows_total"))
