@@ -19,6 +19,12 @@ Verify
     Both sides are loaded alike, and a few rows of the target are damaged before each run. `headrace verify --repair` is
     timed from its start to its end.
 
+Copying
+    A table joins by being moved into the graph's schema. Meanwhile each of 500 transactions a second inserts a stamped
+    row into another table and updates a row of this one. The lag is taken as for latency, until the copy has ended.
+    What went through Kafka is counted by reading the topic afterwards, before compression. The audit's share is that of
+    the samples of pg_stat_activity in which a connection of Headrace is not idle, the walsender aside.
+
 Growth
     Headrace alone runs a workload at its size and at ten times that. The figure is the ratio of the CPU seconds that
     its modules and their backends take: about 10 where cost is linear, and 1 where size should not matter. A backlog

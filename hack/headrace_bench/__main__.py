@@ -11,6 +11,7 @@ from rich.console import Console
 
 from headrace_bench import servers
 from headrace_bench.chart import draw_chart
+from headrace_bench.copy_workloads import COPYING
 from headrace_bench.core_workloads import CORE
 from headrace_bench.debezium import DEBEZIUM_VERSION, Debezium, debezium_name
 from headrace_bench.growth import GrowthOutcome, measure_growth
@@ -27,7 +28,13 @@ from headrace_bench.workload import Variant, Workload
 from headrace_lab import LabError, current_lab
 from headrace_lab.programs import announce
 
-GROUPS: dict[str, Sequence[Workload | Growth]] = {"core": CORE, "wide": WIDE, "growth": GROWTH, "verify": VERIFY}
+GROUPS: dict[str, Sequence[Workload | Growth]] = {
+    "core": CORE,
+    "wide": WIDE,
+    "growth": GROWTH,
+    "verify": VERIFY,
+    "copying": COPYING,
+}
 WORKLOADS = [workload for group in GROUPS.values() for workload in group]
 CHOICES = {workload.name: (workload,) for workload in WORKLOADS} | GROUPS
 LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for each in WORKLOADS)
@@ -41,7 +48,7 @@ LISTING = "\b\nWorkloads:\n" + "\n".join(f"  {each.name:15} {each.summary}" for 
     metavar="NAME",
     multiple=True,
     default=["core", "wide"],
-    help="One of those below, or core, wide, growth or verify for a group. Repeatable.",
+    help="One of those below, or core, wide, growth, verify or copying for a group. Repeatable.",
 )
 @click.option(
     "--peer",

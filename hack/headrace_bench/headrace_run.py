@@ -81,11 +81,11 @@ class Headrace(Pipeline):
         target = {
             "name": "target",
             "connection": {"uriSecretRef": {"name": "target"}},
-            "initialCopy": self.stage.workload.method == "copy",
+            "initialCopy": self.stage.workload.begins_empty,
             "mappings": list(self.variant.applier_mappings),
         }
         queue = {"bootstrapServers": self.stage.lab.kafka.address, "topic": {"name": self.role}}
-        return {"source": source, "queue": queue, "targets": [target]}
+        return {"source": source, "queue": queue, "targets": [target], **self.stage.workload.settings}
 
 
 def _resource(kind: str, name: str, spec: Document) -> Document:

@@ -10,11 +10,15 @@ from headrace_lab import LabError
 
 RATE = 1000
 CLIENTS = 10
+PING = "INSERT INTO pings DEFAULT VALUES;\n"
 ARRIVALS = "SELECT id, extract(epoch FROM clock_timestamp() - sent_at)::float8 FROM pings WHERE id > %s"
 
 
 class PingLoad:
-    def __init__(self, stage: Stage, target: Database) -> None:
+    def __init__(self, stage: Stage, target: Database, rate: int = RATE, more: str = "") -> None:
+        """`more` is a pgbench script for the rest of each transaction."""
+        self._rate = rate
+        self._script = f"BEGIN;\n{PING}{more}\nCOMMIT;\n" if more else PING
         self._source = stage.source
         self._target = target
         self._per_client = math.ceil(stage.workload.transactions / CLIENTS)
@@ -37,13 +41,13 @@ class PingLoad:
         return 1000 * delays[math.ceil(len(delays) * percent / 100) - 1]
 
     def __enter__(self) -> Self:
-        load = [f"--rate={RATE}", f"--client={CLIENTS}", f"--transactions={self._per_client}"]
+        load = [f"--rate={self._rate}", f"--client={CLIENTS}", f"--transactions={self._per_client}"]
         uri = self._source.server.uri_for(self._source.name)
         argv = ["pgbench", "--no-vacuum", "--protocol=prepared", "--file=-", *load, uri]
         self._pgbench = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
         assert self._pgbench.stdin
         with self._pgbench.stdin as script:
-            script.write(b"INSERT INTO pings DEFAULT VALUES;\n")
+            script.write(self._script.encode())
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -75,7 +75,7 @@ def staged(lab: Lab, workload: Workload) -> Iterator[Stage]:
 
     with Database(lab.source) as source, Database(lab.target) as template:
         with ThreadPoolExecutor() as pool:
-            list(pool.map(load, (source, template), (workload.rows, 0 if workload.method == "copy" else workload.rows)))
+            list(pool.map(load, (source, template), (workload.rows, 0 if workload.begins_empty else workload.rows)))
         source.run(f"CREATE PUBLICATION {PUBLICATION} FOR TABLES IN SCHEMA public")
         # Whatever the statistics say of a table that is still growing, the backlog's writer should use its key.
         source.run("SET enable_seqscan = off; SET jit = off")

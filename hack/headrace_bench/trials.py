@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from headrace_bench.contender import Contender, ContenderError
+from headrace_bench.copy_trials import SET_ASIDE, CopyTrial
 from headrace_bench.headrace_run import Headrace
 from headrace_bench.latency import PingLoad
 from headrace_bench.results import Run, Series
@@ -38,7 +39,7 @@ class Trial:
             self._drain_in_turn(lineup)
         else:
             methods = {"copy": self._copy, "latency": self._latency, "idle": self._idle, "churn": self._churn}
-            measure = (methods | {"verify": self._verify})[self.stage.workload.method]
+            measure = (methods | {"verify": self._verify}).get(self.stage.workload.method, self._beside_stream)
             for contender, series in lineup:
                 with _failure_noted(series):
                     series.runs.extend(measure(contender))
@@ -103,6 +104,14 @@ class Trial:
                 usage = meter.finish()
                 contender.check()
                 yield Run(self.stage.workload.rows / seconds, seconds, usage)
+
+    def _beside_stream(self, contender: Contender) -> Iterator[Run]:
+        assert isinstance(contender, Headrace)
+        method = self.stage.workload.method
+        for _ in range(self.runs):
+            self.stage.source.run(SET_ASIDE * (method in ("join", "kill")))
+            with contender:
+                yield getattr(CopyTrial(self.stage, contender, partial(self._await, contender)), method)()
 
     def _latency(self, contender: Contender) -> Iterator[Run]:
         with self._streaming(contender):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Method = Literal["drain", "copy", "latency", "idle", "churn", "verify"]
+Method = Literal["drain", "copy", "latency", "idle", "churn", "verify", "join", "kill", "resync", "throttle", "audit"]
 Document = Mapping[str, object]
 
 # Sizes are multiples of this, so that "1% of the vectors" is a whole number.
@@ -47,7 +47,14 @@ class Workload:
     churn: str = ""
     """Run on the source each second, by the method of that name."""
     damage: str = ""
-    """Run on the target before each `verify --repair`."""
+    """Run on the target before each `verify --repair` or `resync`."""
+    settings: Document = field(default_factory=dict)
+    """More fields of the graph's spec."""
+
+    @property
+    def begins_empty(self) -> bool:
+        """On the target."""
+        return self.method in ("copy", "join", "kill", "throttle")
 
     def scaled(self, factor: float) -> Self:
         rows = max(ROUNDING, round(self.rows * factor / ROUNDING) * ROUNDING)

@@ -96,15 +96,23 @@ class Graph(Pipeline):
         self.command("resume")
         self._resumed_at = time.monotonic()
 
-    def start_and_await_copy(self):
+    def start_and_await(self, *states):
         def is_refused():
             status = self.status()
             return status.get("state") == "Pending" and "Stalled" in manifests.conditions(status)
 
         self.start(wait=False)
-        self.wait("the first copy", lambda: self.status().get("state") == "Healthy" or is_refused())
+        self.wait("the first copy", lambda: self.status().get("state") in states or is_refused(), pause=0.02)
         if not self.holds_within(STALENESS, lambda: not is_refused()):
             raise Failure("refused", self.status()["message"])
+
+    def suspend(self, is_suspended):
+        """The applier."""
+        if self.spec["targets"][0].get("suspend", False) != is_suspended:
+            self.spec["targets"][0]["suspend"] = is_suspended
+            self.apply()
+            states = ("Suspended",) if is_suspended else ("Copying", "Healthy")
+            self.wait("the applier", lambda: manifests.states(self.status())[MODULES["applier"]] in states, pause=0.02)
 
     def await_quiet(self, *, mark=True):
         """Until all that the source has committed is on the target, or the graph has aborted where it may."""

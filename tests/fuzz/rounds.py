@@ -28,6 +28,8 @@ def generate(seed, version):
     # Drawn last, so that the rest of a seed's script does not depend on them.
     setup += [Step("small_ranges")] * model.chance(0.7)
     setup += [Step("audit", manifest={"every": "1s", "repair": model.chance(0.3)})] * model.chance(0.6)
+    if kinds[0] is operations:
+        setup.append(Step("write_during_copy"))
     return with_definitions(Script(seed, setup, rounds))
 
 
@@ -91,6 +93,15 @@ def operations(model):
     return steps, ""
 
 
+def stale_resync(model):
+    """The tables miss some changes, and are resynced while more come."""
+    resyncs = [Step("resync", on=" ".join(it.name for it in model.tables if not it.merged))]
+    steps = [Step("suspend"), *transactions(model, 30), *resyncs, Step("resume"), *transactions(model, 40)]
+    if model.chance(0.3):
+        steps.insert(-model.random.randrange(1, 30), Step("kill", on=model.pick(["capture", "applier"])))
+    return steps, ""
+
+
 def backlog_of_writes(model):
     return transactions(model, 40), _hold(model)
 
@@ -151,7 +162,8 @@ def harmless(model):
 
 
 ROUNDS = {
-    operations: 3,
+    operations: 4,
+    stale_resync: 3,
     backlog_of_writes: 3,
     live_ddl: 4,
     backlog_with_ddl: 4,

@@ -17,7 +17,7 @@ from tests.support.pipeline import PATIENCE
 from tests.support.ranges import SMALL_RANGES, accusations
 from tests.support.traps import lay_traps
 
-_KEEP_BOTH_EQUAL = {"write", "kill", "resync", "start_verify"}
+_KEEP_BOTH_EQUAL = {"write", "kill", "resync", "start_verify", "suspend", "resume"}
 
 
 @dataclass
@@ -64,9 +64,11 @@ class Runner:
         self._edited, self._dump, self._probes = False, None, 0
 
     def play(self, script):
-        graph = self._graph
+        graph, awaits_copy = self._graph, True
         for step in script.setup:
-            if step.do == "lay_traps":
+            if step.do == "write_during_copy":
+                awaits_copy = False
+            elif step.do == "lay_traps":
                 lay_traps(graph.target)
             elif step.do == "small_ranges":
                 graph.environment = SMALL_RANGES
@@ -75,8 +77,9 @@ class Runner:
             elif self.both(step):
                 graph.declare(step.manifest)
         self._checkpoint = Checkpoint(graph, Judge(*graph.sessions.values(), graph.mappings))
-        graph.start_and_await_copy()
-        self._checkpoint.settle()
+        graph.start_and_await(*["Copying"] * (not awaits_copy), "Healthy")
+        if awaits_copy:
+            self._checkpoint.settle()
         for round_ in script.rounds:
             self._outcome.rounds += 1
             accused_before = len(accusations(graph))
@@ -199,7 +202,14 @@ class Runner:
         self._graph.kill(MODULES[step.on])
 
     def resync(self, step):
-        self._graph.command("resync", "--table", step.on, "--yes")
+        self._graph.command("resync", *(f"--table={it}" for it in step.on.split()), "--yes")
+
+    def suspend(self, step):
+        self._graph.suspend(True)
+        self._endings.append(lambda: self._graph.suspend(False))
+
+    def resume(self, step):
+        self._graph.suspend(False)
 
     def start_verify(self, step):
         """Beside the writes that follow. A kill may cut it short, but it has no difference to find."""

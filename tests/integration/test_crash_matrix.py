@@ -6,9 +6,10 @@ from collections import Counter
 from contextlib import ExitStack
 
 from headrace_lab import Kafka, PostgreSQL, Proxy
+from tests.support.copy_load import CopyLoad
 from tests.support.faults import NAMES, Faults
 from tests.support.ledger_load import Load
-from tests.support.ranges import accusations, audit_of
+from tests.support.ranges import SMALL_RANGES, accusations, audit_of
 
 SEED = int(os.environ.get("CRASH_SEED", "1"))
 COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))
@@ -40,11 +41,14 @@ def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipel
         load = Load(pipeline, SEED)
         faults = Faults(load, source_link, kafka.proxies[0], target_link)
         with load.running():
-            pipeline.start()
-            for number, name in enumerate(schedule(), 1):
-                print(number, name, flush=True)
-                getattr(faults, name)()
-                load.await_flowing()
-                assert not load.imbalances
-        assert audit_of(pipeline.await_state("Healthy")).get("lastEnded") and not accusations(pipeline)
+            pipeline.start(environment=SMALL_RANGES)
+            with CopyLoad(pipeline).running() as copies:
+                for number, name in enumerate(schedule(), 1):
+                    print(number, name, copies.copies, copies.resyncs, flush=True)
+                    getattr(faults, name)()
+                    load.await_flowing()
+                    assert not load.imbalances and not copies.error
+        assert copies.resyncs and audit_of(pipeline.await_state("Healthy")).get("lastEnded")
+        # The tables that are copied are edited by hand before their resync.
+        assert [it for it in accusations(pipeline) if "copied_" not in it] == []
         print(Counter(schedule()), f"{load.transactions(pipeline.source)} transactions, {load.readings} readings")

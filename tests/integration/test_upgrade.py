@@ -35,7 +35,6 @@ def test_a_graph_goes_on_whichever_module_is_upgraded_first(pipeline, released, 
         with module_by_itself(pipeline, first), module_by_itself(pipeline, last, released.environment):
             pipeline.await_rows(ROWS, expected)
             pipeline.both("CREATE TABLE orders_high PARTITION OF orders FOR VALUES FROM (1000) TO (2000)")
-            pipeline.await_catalogs_read()
             pipeline.source("INSERT INTO orders VALUES (1001, 50)")
             pipeline.await_rows(ROWS, expected := [*expected, (1001, "50", None)])
 
@@ -50,6 +49,27 @@ def test_a_graph_goes_on_whichever_module_is_upgraded_first(pipeline, released, 
     pipeline.await_equal("orders")
     pipeline.await_sync("True")
     pipeline.cli("verify")
+
+
+def test_a_first_copy_that_the_release_left_in_the_topic_is_loaded_from_there(pipeline, released):
+    pipeline.both(release.TABLES)
+    pipeline.source("INSERT INTO people VALUES (1, 'one'); INSERT INTO orders VALUES (101, 10)")
+    pipeline.source.grant(released.grants)
+    pipeline.target.grant(released.grants)
+    with pipeline.target.connect() as holder, holder.transaction():
+        holder.execute("LOCK people IN SHARE MODE")
+        pipeline.start(grant=False, wait=False, environment=released.environment)
+        pipeline.until(
+            lambda: pipeline.target.admin("SELECT FROM pg_locks WHERE NOT granted AND relation = 'people'::regclass")
+        )
+        pipeline.source("UPDATE orders SET amount = 11")
+        pipeline.await_captured()
+        pipeline.stop()
+    with module_by_itself(pipeline, "applier/copy"):
+        pipeline.await_rows(ROWS, [(1, "one", None), (101, "11", None)])
+    pipeline.start(grant=False)
+    pipeline.await_sync("True")
+    assert pipeline.copied_rows() == {"public.people": 1, "public.orders": 1}
 
 
 def test_an_applier_goes_on_from_a_target_and_a_topic_that_the_release_left(pipeline):

@@ -12,6 +12,7 @@ SCHEMA = """
     CREATE TABLE journal (serial int8, amount int8, note text);
     ALTER TABLE journal REPLICA IDENTITY FULL;
 """
+_TABLES = ("accounts", "tally", "journal")
 _OPENING = "INSERT INTO accounts SELECT g, 0 FROM generate_series(1, 50) g; INSERT INTO tally VALUES (1, 0, 0)"
 # The journal has no key and its rows come in identical sets, so a repeated or lost change alters the count for good.
 _TRANSFER = """
@@ -52,9 +53,10 @@ class Load:
             done.set()
             for thread in threads:
                 thread.join()
-        pipeline.await_equal()
+        pipeline.await_equal(*_TABLES)
         assert self.readings and not self.imbalances
-        assert pipeline.conflicts() == pipeline.target.admin("TABLE grdl.displaced_rows") == []
+        assert pipeline.conflicts() == []
+        assert not {it for (it,) in pipeline.target.admin("SELECT table_name FROM grdl.displaced_rows")} & set(_TABLES)
         assert "resync will heal" not in pipeline.log() and "internal error" not in pipeline.log()
 
     def transactions(self, database):

@@ -44,6 +44,11 @@ def churning(source, tables, key="{}", keys=60):
 
     def write(seed):
         rng = random.Random(seed)
+        while not done.wait(0.01):
+            with suppress(psycopg.OperationalError):
+                write_while_connected(rng)
+
+    def write_while_connected(rng):
         with source.connect() as connection:
             while not done.wait(0.01):
                 table, (one, other) = rng.choice(tables), (key.format(rng.randrange(keys)) for _ in range(2))

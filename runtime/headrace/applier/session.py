@@ -17,6 +17,7 @@ from headrace.applier.jobs import CommandJobs
 from headrace.applier.large_units import LargeUnits
 from headrace.applier.planning.batches import BATCH_BYTES, Batch
 from headrace.applier.planning.planner import Planner
+from headrace.applier.ranges.answers import Answers
 from headrace.applier.ranges.attempts import Attempts
 from headrace.applier.ranges.audit import Audit
 from headrace.applier.ranges.comparer import Comparer
@@ -79,7 +80,9 @@ class Session:
         self._aborts = Aborts(store, committer, outdated, definitions.forget)
         self._large_units = LargeUnits(feed, committer, self._aborts, supervisor)
         attempts = Attempts(config, store, committer, self._aborts)
-        steps = Steps(config, store, planner, committer, attempts, supervisor.reporter, connect)
+        steps = Steps(
+            store, planner, committer, attempts, Answers(store, committer, attempts, supervisor.reporter, connect)
+        )
         self._comparer = Comparer(config.graph, store, committer, steps, supervisor.reporter, send_request)
         self._orders = Orders(store, self._comparer, jobs, committer.status, config.audit.repair)
         self._audit = Audit(config, store, self._comparer, supervisor.reporter)
@@ -129,13 +132,20 @@ class Session:
             start = CopyStart.model_validate_json(first[1:])
             self._large_units.take_released_copy(frame, start, self._store.position.applied_lsn)
         elif first[0] == RANGE:
-            self._comparer.take(frame, is_in_place=header.checkpoint.lsn == self._store.position.applied_lsn)
-            self._feed.passed(frame)
-            self._store.is_due = True
+            self._take_range(frame)
         elif header.ends:
             self._take_transactions(frame)
         else:
             self._large_units.take_transaction(frame, pgoutput.decode_begin(first))
+
+    def _take_range(self, frame: Frame) -> None:
+        """The position moves on with the range's own commit, if it has one."""
+        is_in_place = frame.header.checkpoint.lsn == self._store.position.applied_lsn
+        self._feed.passed(frame)
+        self._comparer.take(frame, is_in_place)
+        if self._store.committed.offset != frame.next_offset:
+            with self._committer.transaction():
+                self._feed.passed(frame)
 
     def _take_catalog(self, frame: Frame, catalog: Catalog) -> None:
         with self._committer.transaction():

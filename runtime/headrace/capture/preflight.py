@@ -15,7 +15,7 @@ _SERVER = """
            rolsuper OR rolreplication
                OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')),
            current_setting('max_replication_slots')::int
-               - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> %s AND NOT temporary),
+               - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> %s),
            current_setting('max_slot_wal_keep_size'), to_regrole('rds_replication') IS NOT NULL
     FROM pg_roles WHERE rolname = current_user
 """
@@ -35,8 +35,8 @@ def server_findings(database: Database, config: CaptureConfig, first_start: bool
     if not may_replicate:
         cure = f"GRANT rds_replication TO {quote(role)};" if is_rds else f"ALTER ROLE {quote(role)} REPLICATION;"
         yield problem("PrivilegeMissing", f"Role {role} may not replicate.", cure)
-    if first_start and free_slots < 2:
-        message = "The source lacks two free replication slots, for the stream and for copies; this takes a restart."
+    if first_start and free_slots < 1:
+        message = "The source has no free replication slot; making room for more takes a restart."
         yield problem("NoFreeSlot", message, "ALTER SYSTEM SET max_replication_slots = 20;")
     exists = config.names.publication in read_publications(database, config.names)
     if first_start and not exists and not config.source.publication.managed:

@@ -1,5 +1,6 @@
 """`resync`: marks tables as waiting for a copy, and ends an abort."""
 
+import time
 from collections.abc import Iterator
 
 from headrace.applier.connector import TargetConnector
@@ -11,6 +12,7 @@ from headrace.module.commands import Body
 from headrace.module.supervisor import Supervisor
 from headrace.policy.errors.exceptions import Refused
 from headrace.spec.commands import Done, Tables
+from headrace.spec.report import State
 from headrace.spec.tables import TableName
 from headrace.stream.reader import FrameReader
 from headrace.stream.topics import Topics
@@ -40,6 +42,14 @@ def resync(target: TargetConnector, supervisor: Supervisor, jobs: CommandJobs, b
             supervisor.progressed(copying=True)
     supervisor.reporter.save()
     yield Done(message=f"Target {config.target.name} resyncs {len(names)} table{'s' * (len(names) != 1)}.")
+
+
+def await_copies(jobs: CommandJobs, _: Body) -> Iterator[Done | None]:
+    while jobs.reporter.state.report.state != State.HEALTHY:
+        jobs.require_running()
+        yield None
+        time.sleep(0.1)
+    yield Done(message=" ".join(["The resync has ended.", *jobs.reporter.state.report.out_of_sync]))
 
 
 def chosen_tables(store: MetadataStore, request: Tables) -> list[str]:

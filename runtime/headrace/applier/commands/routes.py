@@ -14,6 +14,7 @@ def applier_commands(target: TargetConnector, supervisor: Supervisor, jobs: Comm
         "check": partial(check.check, target),
         "schema": partial(check.schema, target),
         "resync": partial(resync.resync, target, supervisor, jobs),
+        "await-copies": partial(resync.await_copies, jobs),
         "skip": partial(skip.skip, target, supervisor),
         "conflicts-list": partial(conflicts.list_records, target),
         "conflicts-repair": partial(repair.repair, target, jobs),

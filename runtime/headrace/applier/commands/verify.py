@@ -50,7 +50,9 @@ def compare(store: MetadataStore, job: CommandJob, jobs: CommandJobs) -> Iterato
     if job.unmended:
         yield from jobs.run(CommandJob(job.unmended, action=partial(_resync, job.unmended)))
     store.load()
-    while any(store.tables[it].is_repair and not store.tables[it].gone for it in job.unmended):
+    while any(
+        it.is_repair and not (it.gone or it.facts.withheld) for it in map(store.tables.__getitem__, job.unmended)
+    ):
         jobs.require_running()
         yield None
         time.sleep(_LOOK_SECONDS)

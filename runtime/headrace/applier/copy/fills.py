@@ -34,9 +34,9 @@ def begin_fill(transaction: Transaction, route: Route, empty_partitions: list[in
         _note_rows(transaction, route, state, fill.was_empty)
     if in_pieces:
         fill.pieces = "loaded" if fill.was_empty and not is_shared else "staged"
-    if not state.joined:
-        state.joined = True
+    if not state.joined and (fill.was_empty or state.need == "copy"):
         state.prove(with_extra_rows=True)
+    state.joined = True
     state.partition_log.note_copy(empty_partitions)
     return fill
 

@@ -85,9 +85,10 @@ class Resync:
             self._mend()
         return tally
 
-    def audit(self, was_not_copied: bool, mends: bool) -> Tally:
+    def audit(self, mends: bool) -> Tally:
         """Passes over what may differ by design."""
         state, diff = self._state, self.diff
+        was_not_copied = bool(state.was_not_copied)
         kept, _ = self._compare(self._verdict.owns_every_row, pairs=False)
         allowed = diff.ignore(missing=was_not_copied, different=was_not_copied and state.had_own_rows)
         # `verify` would count them, so the table is not proved equal with them.

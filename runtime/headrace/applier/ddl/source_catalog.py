@@ -25,7 +25,9 @@ class CatalogFollower:
     _initial_copy: bool
 
     def follow_mappings(self) -> None:
-        for name in self._store.tables:
+        for name, state in self._store.tables.items():
+            if state.was_not_copied is None and state.joined and not self._initial_copy:
+                self._store.edit(name).was_not_copied = True
             self._note_recipes(name)
             self._place(name)
 

@@ -45,7 +45,7 @@ class SyncStatus:
         return not any(self._store.tables[it].need and not self._store.tables[it].gone for it in self.parents(state))
 
     def report(self, reporter: Reporter) -> None:
-        states = self._store.unsettled()
+        states = dict(sorted(self._store.unsettled().items()))
         differing = {
             name: why for name, it in states.items() if (why := self.obstacle(name, it) or it.difference(name))
         }

@@ -13,9 +13,10 @@ from headrace.applier.commit.aborts import Aborts
 from headrace.applier.commit.committer import Committer
 from headrace.applier.commit.transaction import Transaction
 from headrace.applier.copy.diff import Misfit
+from headrace.applier.copy.fills import finish_fill
 from headrace.applier.copy.loader import Loader
 from headrace.applier.copy.resync import CannotMend
-from headrace.applier.copy.verdict import Tally
+from headrace.applier.copy.verdict import Tally, Verdict
 from headrace.applier.errors.decisions import StopAtChange
 from headrace.applier.errors.violations import EarlierTries, RetryUnit
 from headrace.applier.planning.failures import CLASHES, copy_failed, refused
@@ -25,12 +26,12 @@ from headrace.applier.state.store import MetadataStore
 from headrace.logs import log
 from headrace.policy.errors.exceptions import HeadraceError
 from headrace.policy.errors.failed_change import FailedChange
+from headrace.spec.commands import Verified
 from headrace.spec.handler import ErrorType, Subtype
 from headrace.spec.module import ApplierConfig
 
 Check = Callable[[Loader, Route, bool], Tally | None]
 """Is told whether to mend."""
-Conclude = Callable[[Transaction, Route, Tally], None]
 
 
 class Obstacle(Exception):
@@ -41,6 +42,10 @@ class Outdated(Exception):
     """The answer is not to what the comparison now needs."""
 
 
+class Overtaken(Exception):
+    """The comparison has to begin again."""
+
+
 @dataclass
 class Attempts:
     _config: ApplierConfig
@@ -48,18 +53,18 @@ class Attempts:
     _committer: Committer
     _aborts: Aborts
 
-    def run(self, comparison: Comparison, check: Check, conclude: Conclude | None = None) -> Tally | None:
-        """`conclude` follows within the same transaction, if all ranges together still prove something."""
+    def run(self, comparison: Comparison, check: Check, concludes: bool = False) -> Tally | None:
+        """If it `concludes`, it ends the comparison in the same transaction, unless that has been overtaken."""
         if comparison.purpose in OF_COPIES:
-            return self._copy(comparison, check, conclude)
+            return self._copy(comparison, check, concludes)
         if comparison.mends:
             try:
-                return self._until_settled(comparison, check, conclude, mends=True)
+                return self._until_settled(comparison, check, concludes, mends=True)
             except CannotMend:
                 self._committer.roll_back()
                 if comparison.job:
                     raise Obstacle(comparison.job.problem) from None
-        return self._until_settled(comparison, check, conclude, mends=False)
+        return self._until_settled(comparison, check, concludes, mends=False)
 
     def begin(
         self, comparison: Comparison, earlier: EarlierTries | None = None, failed: list[FailedChange] | None = None
@@ -95,9 +100,9 @@ class Attempts:
         for why in (why for why, holds in reasons.items() if holds and comparison.purpose in FINDERS):
             raise Obstacle(why)
 
-    def _copy(self, comparison: Comparison, check: Check, conclude: Conclude | None) -> Tally | None:
+    def _copy(self, comparison: Comparison, check: Check, concludes: bool) -> Tally | None:
         try:
-            return self._until_settled(comparison, check, conclude, mends=True)
+            return self._until_settled(comparison, check, concludes, mends=True)
         except StopAtChange as stop:
             self._before_abort(comparison)
             self._aborts.record(stop.failed)
@@ -113,6 +118,10 @@ class Attempts:
         self._committer.roll_back()
         comparison.ask_anew()
         self._aborts.spare_outdated_copy(comparison.table)
+        with self._committer.transaction():
+            if fill := self._store.edit(comparison.table).fill:
+                # Whoever mends the cause may well delete rows that were copied before.
+                fill.needs_pass = True
 
     def _give_up_repair(self, comparison: Comparison, error: HeadraceError) -> NoReturn:
         """A command's trouble with the data is the command's to report, and no reason to stop the stream."""
@@ -129,18 +138,16 @@ class Attempts:
         comparison.is_cancelled = True
         raise Outdated
 
-    def _until_settled(
-        self, comparison: Comparison, check: Check, conclude: Conclude | None, mends: bool
-    ) -> Tally | None:
+    def _until_settled(self, comparison: Comparison, check: Check, concludes: bool, mends: bool) -> Tally | None:
         earlier = EarlierTries()
         while True:
             try:
-                return self._attempt(comparison, check, conclude, mends, earlier)
+                return self._attempt(comparison, check, concludes, mends, earlier)
             except RetryUnit:
                 self._committer.roll_back()
 
     def _attempt(
-        self, comparison: Comparison, check: Check, conclude: Conclude | None, mends: bool, earlier: EarlierTries
+        self, comparison: Comparison, check: Check, concludes: bool, mends: bool, earlier: EarlierTries
     ) -> Tally | None:
         failed = None if comparison.purpose in OF_COPIES else list[FailedChange]()
         transaction, route = self.begin(comparison, earlier, failed)
@@ -153,9 +160,10 @@ class Attempts:
             self._note_failures(comparison, failed, mends)
         if tally and tally.unexplained and comparison.purpose in FINDERS:
             epoch = epoch._replace(doubts=epoch.doubts + self._accuse(comparison, "rows that differ"))
-        if conclude and tally and epoch == comparison.epoch_of(state):
-            conclude(transaction, route, tally)
+        ends = concludes and epoch == comparison.epoch_of(state)
+        result = _conclude(comparison, transaction, route, tally) if ends and tally else None
         self._committer.commit(transaction)
+        comparison.result, comparison.has_ended = result, ends and tally is not None
         if tally and tally.mended:
             log.warning(f"Rows of {comparison.table} differed, and were mended.", rows=tally.mended)
         comparison.epoch = epoch
@@ -210,3 +218,18 @@ class Attempts:
         state.note_doubt()
         log.warning(f"{comparison.table} differs, because {state.stale}.", reason="TableDiffers")
         return True
+
+
+def _conclude(comparison: Comparison, transaction: Transaction, route: Route, last: Tally) -> Verified | None:
+    state, tally = transaction.store.tables[comparison.table], Tally()
+    for it in (comparison.tally, last):
+        tally.add(it)
+    if state.fill:
+        finish_fill(transaction, route, state.fill, tally.is_whole)
+    elif isinstance(route, Plan) and comparison.purpose is Purpose.VERIFY:
+        may_close = state.ever_skipped == comparison.skipped_before
+        mended_as = "repaired" if comparison.mends else None
+        return Verdict(transaction, route).of_verify(tally, mended_as, may_close, comparison.problem)
+    elif isinstance(route, Plan) and comparison.purpose in FINDERS:
+        Verdict(transaction, route).of_audit(tally)
+    return None

@@ -46,7 +46,6 @@ class RangeCheck:
     _loader: Loader
     _plan: Plan
     _comparison: Comparison
-    _was_not_copied: bool
     _mends: bool
 
     def __post_init__(self) -> None:
@@ -109,7 +108,7 @@ class RangeCheck:
             return Tally()
         if comparison.purpose is Purpose.VERIFY:
             return resync.verify(self._mends)
-        return resync.audit(self._was_not_copied, self._mends)
+        return resync.audit(self._mends)
 
     def is_crowded(self, found: Range) -> bool:
         """Whether the target has so many more rows within the bounds that one transaction should not take them all."""

@@ -48,8 +48,6 @@ class Comparer:
         self._pieces: RangeRequest | None = None
         """Only one table at a time is asked for in pieces, as each holds a connection and a snapshot of the source."""
         self._rest_until = 0.0
-        self._next_offset = 0
-        """After a rollback the topic is read again from the position, which may be before ranges that were taken."""
         committer.notice = self._note_moves
 
     @property
@@ -101,19 +99,19 @@ class Comparer:
         bodies = {it[0]: it[1:] for it in frame.messages}
         found = Range.model_validate_json(bodies[RANGE])
         comparison = next((it for it in self._running if it.id == found.id), None)
-        if comparison and frame.header.offset >= self._next_offset:
+        if comparison:
             self._review(comparison)
             if comparison.id == found.id and not (comparison.is_cancelled or comparison.has_ended):
                 self._take(comparison, found, bodies.get(RANGE_ROWS, b""), is_in_place)
-            self._next_offset = frame.next_offset
 
     def _take(self, comparison: Comparison, found: Range, text: bytes, is_in_place: bool) -> None:
         if found.refusal:
-            self._run(comparison, partial(self._steps.refuse, comparison, found))
+            self._run(comparison, partial(self._steps.answers.refuse, comparison, found))
         elif found.relation is None:
             comparison.waiting = found.waiting
         elif is_in_place and self._is_comparable(comparison):
-            self._run(comparison, partial(self._steps.take, comparison, found, text), found.seconds)
+            step = partial(self._steps.answers.take, comparison, found, text)
+            comparison.note_seconds(found.rows, self._run(comparison, step, found.seconds))
         else:
             comparison.ask_anew()
 
@@ -152,7 +150,7 @@ class Comparer:
             return False
         if comparison.purpose is Purpose.AUDIT and (self.is_audit_held or now < self._rest_until):
             return False
-        if comparison.in_pieces and self._pieces and self._pieces.id != comparison.id:
+        if comparison.in_pieces and comparison.spans and self._pieces and self._pieces.id != comparison.id:
             return False
         return now >= comparison.not_before and self._is_comparable(comparison)
 
@@ -167,7 +165,7 @@ class Comparer:
         if comparison.purpose is Purpose.CONSTRAINTS:
             return partial(self._steps.check_constraints, comparison)
         if (pieces := comparison.pieces) and pieces.ours:
-            return partial(self._steps.take_our_sum, comparison, pieces) if pieces.ours.is_done else None
+            return partial(self._steps.answers.take_our_sum, comparison, pieces) if pieces.ours.is_done else None
         if unmatched and unmatched.next_block is not None:
             return partial(self._steps.list_rows, comparison, unmatched)
         if comparison.span:
@@ -177,26 +175,30 @@ class Comparer:
             return partial(self._steps.sweep, comparison, unmatched)
         return partial(self._steps.conclude, comparison)
 
-    def _run(self, comparison: Comparison, step: Callable[[], None], seconds_on_source: float = 0) -> None:
+    def _run(self, comparison: Comparison, step: Callable[[], None], seconds_on_source: float = 0) -> float:
         began = time.monotonic()
         self._steps.guarded(comparison, step)
+        now = time.monotonic()
         if comparison.purpose is Purpose.AUDIT:
-            now = time.monotonic()
             self._rest_until = max(self._rest_until, now) + (_AUDIT_SHARE - 1) * max(now - began, seconds_on_source)
+        return now - began
 
     def _ask(self, comparison: Comparison) -> None:
         if not (comparison.received or comparison.asked_at or self._steps.prepare(comparison)):
             return
+        span = comparison.spans[0]
+        # Each range on its way is ahead of the stream's next change, so the comparisons share one window.
+        window = max(1, _WINDOW // max(1, sum(1 for it in self._running if it.received)))
         request = RangeRequest(
             graph=self._graph,
             id=comparison.id,
             table=comparison.table,
-            span=comparison.spans[0],
+            span=span.model_copy(update={"most_rows": span.most_rows or comparison.most_rows}),
             digest=comparison.digest,
             is_copy=comparison.purpose is Purpose.COPY and not self._store.tables[comparison.table].is_repair,
             in_pieces=comparison.in_pieces,
             received=comparison.received,
-            window=1 if comparison.purpose is Purpose.AUDIT else _WINDOW,
+            window=1 if comparison.purpose is Purpose.AUDIT else window,
         )
         self._send(request.model_dump_json().encode())
         comparison.asked_at = time.monotonic()
@@ -206,6 +208,11 @@ class Comparer:
         tables, compared = self._store.tables, {it.table for it in self._running}
         if not any(name in compared or tables[name].fill for name in in_use):
             return
+        truncated = {it.table for it in batch.notes if it.partition is None}
+        for pieces in (it.pieces for it in self._running if it.table in truncated):
+            if pieces and pieces.ours:
+                # Its lock would hold up the TRUNCATE.
+                pieces.ours.is_cancelled = True
         for plan, old, new in incomplete_moves(batch):
             name, before, after = str(plan.source.table), keys_of(plan, old), keys_of(plan, new)
             its_own = [it for it in self._running if it.table == name and it.purpose is not Purpose.CONSTRAINTS]

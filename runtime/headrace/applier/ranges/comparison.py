@@ -1,6 +1,7 @@
 """How far one comparison of one table has come, and what it asks capture for next. No I/O."""
 
 import json
+import math
 import time
 import uuid
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from headrace.stream.ranges import DigestColumns, Range, Span
 
 _FEW_ROWS = 2_000
 _PARTS = 16
+_RANGE_SECONDS = 0.1
 _MOST_MOVED = 10_000
 
 
@@ -82,6 +84,9 @@ class Comparison:
     """The table has no key, and is too large for one range."""
     pieces: Pieces | None = None
     keys_at_once: int = 100
+    most_rows: int | None = None
+    _least_seconds: float = math.inf
+    """What a range costs whatever it holds, as for the trips to a distant target."""
     finds_by_keys: bool = False
     """The table's keys do not sort alike on both sides."""
     unmatched: Unmatched | None = None
@@ -143,6 +148,16 @@ class Comparison:
     def asked_keys(self) -> list[str]:
         keys = self.spans[0].keys if self.spans else None
         return list(map(json.dumps, keys.rows)) if keys else []
+
+    def is_all(self, found: Range) -> bool:
+        """Whether the range accounts for every row of both sides."""
+        return found.is_all and not (self.asked_keys() or self.unmatched)
+
+    def note_seconds(self, rows: int, seconds: float) -> None:
+        """The stream waits while a range is written, so ranges shrink until their rows take only a moment."""
+        self._least_seconds = min(self._least_seconds, seconds)
+        if rows >= _FEW_ROWS:
+            self.most_rows = max(_FEW_ROWS, round(rows * _RANGE_SECONDS / max(seconds - self._least_seconds, 1e-3)))
 
     def advance(self, found: Range, tally: Tally | None) -> None:
         """With no tally, the range's digests disagree, and it is looked at more closely."""

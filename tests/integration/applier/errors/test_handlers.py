@@ -176,7 +176,7 @@ def test_the_first_copy_goes_before_the_handlers_and_leaves_other_rows_alone(pip
     pipeline.handle("skip")
     pipeline.apply()
     pipeline.await_rows("TABLE t ORDER BY 1", [(1, "ours"), (2, "new"), (9, "own")])
-    assert pipeline.target("TABLE child") == [(1, 2)]
+    pipeline.await_rows("TABLE child", [(1, 2)])
     assert pipeline.target.admin(f"SELECT count(*) FROM {CONFLICTS}") == [(0,)]
     assert [dict(it.headers())["action"] for it in pipeline.records()] == [b"ABORT", b"CONTINUE", b"CONTINUE"]
     pipeline.await_in_sync(False)

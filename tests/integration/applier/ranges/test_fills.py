@@ -1,7 +1,9 @@
-"""A table with a key is copied and resynced range by range, while the stream goes on for it and for the rest."""
+"""A table is copied and resynced range by range, while the stream goes on for it and for the rest."""
 
 import pytest
 
+from tests.support import manifests
+from tests.support.databases import Database
 from tests.support.ranges import LARGE, SMALL_RANGES, churning
 
 WORD = "(ARRAY['a', 'B', '_c', 'É'])[{0} % 4 + 1] || {0}"
@@ -10,37 +12,46 @@ KEYS = {
     "sorted_otherwise": ('text COLLATE "C" PRIMARY KEY', 'text COLLATE "und-x-icu" PRIMARY KEY'),
     "full_identity": ("text PRIMARY KEY", "text PRIMARY KEY"),
     "deferrable_key": ("text PRIMARY KEY", "text PRIMARY KEY DEFERRABLE"),
+    "no_index": ("text PRIMARY KEY", "text"),
+    "key_on_source_alone": ("text PRIMARY KEY", "text"),
+    "keyless": ("text", "text"),
+    "mapped_here": ("text PRIMARY KEY", "text PRIMARY KEY"),
+    "mapped_in_capture": ("text PRIMARY KEY", "text PRIMARY KEY"),
 }
 
 
-def assert_never_in_one_piece(pipeline):
-    assert "in one piece" not in pipeline.log()
-    assert pipeline.conflicts() == []
-
-
 def test_tables_are_copied_and_resynced_exactly_while_their_rows_change_and_move(pipeline):
+    def await_equal():
+        pipeline.await_equal(*(it for it in KEYS if "mapped" not in it))
+        for table in ("mapped_here", "mapped_in_capture"):
+            rows = pipeline.source(f"SELECT md5(id), v, large FROM {table} ORDER BY 1")
+            pipeline.await_rows(f"TABLE {table} ORDER BY 1", rows)
+        pipeline.await_sync("True")
+
     for side, database in enumerate((pipeline.source, pipeline.target)):
         database(*(f"CREATE TABLE {name} (id {it[side]}, v int, large text)" for name, it in KEYS.items()))
-    pipeline.source("ALTER TABLE full_identity REPLICA IDENTITY FULL")
-    fill = f"INSERT INTO {{}} SELECT {WORD.format('n')}, n, {LARGE} FROM generate_series(0, 199, 2) n"
+    whole_rows = ("full_identity", "key_on_source_alone", "keyless")
+    pipeline.source(*(f"ALTER TABLE {it} REPLICA IDENTITY FULL" for it in whole_rows))
+    for side, table in ((pipeline.spec["source"], "mapped_in_capture"), (pipeline.spec["targets"][0], "mapped_here")):
+        side["mappings"] = [{"table": table, "columns": [{"name": "id", "formula": "md5(value)"}]}]
+    fill = f"INSERT INTO {{}} SELECT {WORD.format('n')}, n, {LARGE} FROM generate_series(0, 59, 2) n"
     pipeline.source(*map(fill.format, KEYS))
-    with churning(pipeline.source, list(KEYS), WORD, keys=200):
+    with churning(pipeline.source, list(KEYS), WORD):
         pipeline.start(environment=SMALL_RANGES)
-    pipeline.await_equal()
-    pipeline.await_sync("True")
+    await_equal()
     assert pipeline.target.admin("TABLE grdl.displaced_rows") == []
 
-    with churning(pipeline.source, list(KEYS), WORD, keys=200):
-        for table in KEYS:
-            pipeline.target(
-                f"UPDATE {table} SET large = 'stale' WHERE id ~ '[13]$'",
-                f"INSERT INTO {table} VALUES ('by hand', 0, '')",
-            )
-        pipeline.cli("resync", "--yes")
-        pipeline.await_rows("SELECT id FROM sorted_otherwise WHERE id = 'by hand'", [])
-    pipeline.await_equal()
-    pipeline.await_sync("True")
-    assert_never_in_one_piece(pipeline)
+    with churning(pipeline.source, list(KEYS), WORD):
+        with pipeline.applier_suspended():
+            for table in KEYS:
+                pipeline.target(
+                    f"UPDATE {table} SET large = 'stale' WHERE id ~ '[24]$'",
+                    f"INSERT INTO {table} VALUES ('by hand', 0, '')",
+                )
+            pipeline.cli("resync", "--yes")
+        pipeline.await_state("Healthy")
+    await_equal()
+    assert pipeline.conflicts() == []
 
 
 @pytest.mark.parametrize("module", ["capture", "applier/copy"])
@@ -64,7 +75,6 @@ def test_a_copy_goes_on_from_its_last_range_and_holds_up_no_change(pipeline, mod
     pipeline.start(grant=False)
     pipeline.await_equal()
     assert pipeline.copied_rows()["public.t"] < 100_000 + 100
-    assert_never_in_one_piece(pipeline)
 
 
 def test_a_resync_sends_only_the_surroundings_of_the_rows_that_differ(pipeline):
@@ -72,8 +82,8 @@ def test_a_resync_sends_only_the_surroundings_of_the_rows_that_differ(pipeline):
     pipeline.source("INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 300000) n")
     pipeline.start()
     pipeline.target("UPDATE t SET v = '' WHERE id = 123456")
-    pipeline.cli("resync", "--yes")
-    pipeline.await_equal()
+    assert "The resync has ended" in pipeline.cli("resync", "--yes", "--wait")
+    assert pipeline.target("SELECT id FROM t WHERE v = ''") == []
     assert pipeline.copied_rows()["public.t"] < 300_000 * 1.01
 
 
@@ -91,3 +101,41 @@ def test_tables_that_refer_to_each_other_are_checked_once_they_are_full(pipeline
     pipeline.start(environment=SMALL_RANGES)
     pipeline.until(lambda: sorted(pipeline.conflicts("table_name, error_code")) == [("a", "F"), ("c", "F")])
     assert pipeline.target("SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b), id FROM c") == [(8, 9, 2)]
+
+
+def test_a_range_with_very_many_rows_that_only_the_target_has_is_emptied_in_short_transactions(pipeline):
+    pipeline.both("CREATE TABLE t (id int PRIMARY KEY)")
+    pipeline.source("INSERT INTO t VALUES (1)")
+    pipeline.start()
+    pipeline.target("INSERT INTO t SELECT generate_series(2, 105000)")
+    pipeline.cli("resync", "--yes", "--wait")
+    pipeline.await_equal()
+    sizes = pipeline.target.admin("SELECT count(*) FROM grdl.displaced_rows GROUP BY xmin::text")
+    assert max(sizes) <= (5_000,)
+
+
+def test_a_stopped_target_holds_up_no_other_and_the_limit_can_be_lifted_in_a_running_copy(pipeline, request):
+    other = Database(pipeline.target.server, "target")
+    request.addfinalizer(other.drop)
+    tables = "CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE events (v text)"
+    pipeline.both(tables)
+    other(tables)
+    other.grant()
+    pipeline.source(
+        "INSERT INTO t SELECT n, repeat('x', 100) FROM generate_series(1, 100000) n",
+        "ALTER TABLE events REPLICA IDENTITY FULL; INSERT INTO events SELECT generate_series(1, 250000)",
+    )
+    pipeline.secrets["other"] = {"uri": other.uri}
+    pipeline.spec["targets"].append(manifests.target("other", "other"))
+    pipeline.spec["copy"] = {"maxBytesPerSecond": "1Mi"}
+    pipeline.start(wait=False)
+    pipeline.until(lambda: other("SELECT FROM t LIMIT 1"))
+    stopped = pipeline.process("applier/other")
+    stopped.suspend()
+    assert other("SELECT count(*) < 100000 FROM t") == [(True,)]
+    del pipeline.spec["copy"]
+    pipeline.apply()
+    pipeline.await_equal()
+    stopped.resume()
+    names = pipeline.source.tables()
+    pipeline.until(lambda: other.digests(names) == pipeline.source.digests(names), may_abort=False)

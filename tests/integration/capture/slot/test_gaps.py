@@ -115,8 +115,8 @@ def test_three_unfinished_resyncs_in_a_row_abort(graph_on_own_source):
     graph = graph_on_own_source
     graph.start()
     with graph.source.connect() as writer, writer.transaction():
-        # No copy can begin while a transaction that has written stays open.
-        writer.execute("SELECT pg_current_xact_id()")
+        # No range of a table is read while a transaction that was writing to it stays open.
+        writer.execute("LOCK t IN ROW EXCLUSIVE MODE; SELECT pg_current_xact_id()")
         for gaps in range(1, 5):
             lose_unread_records(graph)
             graph.until(lambda gaps=gaps: graph.log().count("A resync will heal it") == gaps)

@@ -1,6 +1,8 @@
-"""A copy matches one point of the stream, whatever happens on the source or to the modules while it runs."""
+"""A copy misses and repeats nothing, whatever happens on the source or to the modules while it runs."""
 
-from headrace_lab import Proxy
+from concurrent.futures import ThreadPoolExecutor
+
+from headrace_lab import PostgreSQL, Proxy
 from tests.support import manifests
 from tests.support.databases import Database
 from tests.support.ledger_load import SCHEMA, Load
@@ -26,7 +28,8 @@ def test_a_target_or_table_added_beside_open_writers_misses_and_repeats_nothing(
             pipeline.secrets["later"] = {"uri": later.uri}
             pipeline.spec["targets"].append(manifests.target("later", "later"))
             pipeline.apply()
-            pipeline.until(lambda: "A copy waits for a long transaction" in str(pipeline.status()))
+            pipeline.until(lambda: "was writing to it on the source is still open" in str(pipeline.status()))
+            pipeline.until(lambda: load.transactions(later))
             load.await_flowing()
             writer.execute("INSERT INTO t VALUES (2, 'after')")
         pipeline.await_state("Healthy")
@@ -54,25 +57,35 @@ def test_a_copy_whose_link_dies_in_silence_starts_again_and_leaves_nothing_behin
         pipeline.stop()
 
 
-def test_a_copy_that_is_killed_halfway_shows_nothing_and_ends_equal(pipeline):
-    source, target = pipeline.source, pipeline.target
-    pipeline.both("CREATE TABLE a (n int); ALTER TABLE a REPLICA IDENTITY FULL", TABLE)
-    source("INSERT INTO a SELECT generate_series(1, 1000)")
-    source("INSERT INTO t SELECT g, repeat(md5(g::text), 30) FROM generate_series(1, 30000) g")
-    copying = f"SELECT pid {CAPTURE_SESSIONS} AND query ~ '^COPY.*\"t\"'"
-    with Proxy(source.server.address, delay=0.02) as link, target.connect() as blocker:
-        pipeline.secrets["source"]["uri"] = link.route(source.uri)
-        with blocker.transaction():
-            blocker.execute("LOCK t IN SHARE MODE")
-            pipeline.start(wait=False)
-            pipeline.until(lambda: source.admin(copying))
-            pipeline.kill("capture")
-            link.delay = 0
-            source("DELETE FROM a WHERE n < 10")
-            pipeline.until(lambda: target.admin("SELECT FROM pg_locks WHERE NOT granted AND relation = 't'::regclass"))
-            pipeline.kill("applier/copy")
-            assert target("TABLE a") == []
-        pipeline.await_equal()
+def test_a_table_that_is_rewritten_while_its_range_waits_for_the_lock_is_not_read_as_empty(pipeline):
+    source = pipeline.source
+    pipeline.both(TABLE)
+    source("INSERT INTO t VALUES (1, '5')")
+    pipeline.start()
+    with source.connect() as migration, migration.transaction():
+        migration.execute("LOCK t")
+        pipeline.cli("resync", "--yes")
+        pipeline.until(lambda: source.admin(f"SELECT {CAPTURE_SESSIONS} AND wait_event_type = 'Lock'"))
+        migration.execute("ALTER TABLE t ALTER v TYPE text USING v || '0'")
+    pipeline.await_equal()
+    assert pipeline.target.admin("SELECT reason FROM grdl.displaced_rows") == [("replaced",)]
+
+
+def test_a_commit_that_was_streamed_and_awaits_its_standby_is_in_the_resync(make_pipeline):
+    with PostgreSQL(settings={"synchronous_commit": "local", "synchronous_standby_names": "absent"}) as server:
+        pipeline = make_pipeline(server)
+        source = pipeline.source
+        pipeline.both(TABLE)
+        pipeline.start()
+        with source.connect() as writer, ThreadPoolExecutor() as pool:
+            pool.submit(writer.execute, "SET synchronous_commit = on; INSERT INTO t VALUES (1, 'unseen')")
+            pipeline.await_rows("TABLE t", [(1, "unseen")])
+            assert source("TABLE t") == []
+            pipeline.cli("resync", "--yes")
+            pipeline.await_status(lambda it: "is still open" in str(it))
+            source.admin("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+        pipeline.await_sync("True")
+        assert (pipeline.target("TABLE t"), pipeline.target.admin("TABLE grdl.displaced_rows")) == ([(1, "unseen")], [])
         pipeline.stop()
 
 
