@@ -86,7 +86,7 @@ def test_a_copy_that_waits_for_a_lock_on_the_target_says_for_which_table(pipelin
     with pipeline.target.connect() as holder, holder.transaction():
         holder.execute("LOCK busy IN SHARE MODE")
         pipeline.start(wait=False)
-        status = pipeline.await_status(lambda it: it["state"] == "Retrying" and "public.busy" in it["message"])
-        assert "lock" in status["message"]
+        pipeline.await_status(lambda it: "locked on the target" in str(it))
+        assert "is copying public.busy, and waits: it is locked" in " ".join(pipeline.cli("status").split())
     pipeline.await_equal()
     pipeline.await_state("Healthy")

@@ -19,7 +19,7 @@ def graph(pipeline):
 
 @pytest.fixture
 def graph_on_own_source(lab, make_pipeline):
-    """On a shared server an open writer would hold up everyone's slots and copies."""
+    """On a shared server an open writer would hold up everyone's slots."""
     with PostgreSQL(lab.source.version) as server:
         pipeline = make_pipeline(server)
         yield prepared(pipeline)
