@@ -55,14 +55,10 @@ class Answers:
         if comparison.in_pieces:
             comparison.pieces = Pieces(stages[-1] if stages else None)
         if tally and not span.keys:
-            comparison.needs_rows |= (
-                span.needs_rows and bool(found.rows) and not (tally.differences or tally.kept or tally.allowed)
-            )
             self._count(comparison, tally.rows, DIGEST if found.digest else ROW_BY_ROW)
         comparison.advance(found, tally)
 
-    def refuse(self, comparison: Comparison, found: Range) -> None:
-        """Capture has."""
+    def take_refusal(self, comparison: Comparison, found: Range) -> None:
         keys = comparison.spans[0].keys
         comparison.ask_anew()
         if comparison.job and keys:
@@ -110,8 +106,10 @@ class Answers:
                 {} if is_all else {key: it for key, it in fill.again.items() if key not in comparison.asked_keys()}
             )
             fill.needs_pass &= not is_all
-            if found.until and not comparison.unmatched:
+            if found.until and (not comparison.unmatched or comparison.unmatched.is_durable):
                 fill.after, fill.rows = found.until, comparison.rows_before + comparison.tally.rows + tally.rows
+                fill.listed_files = comparison.epoch_of(state).files if comparison.unmatched else None
+                fill.may_remove = comparison.may_remove
         return tally
 
     def _check_piece(
@@ -191,7 +189,8 @@ class Answers:
         if state.need == "copy":
             comparison.finds_by_keys = not has_bounds or bool(state.own_before)
         elif not has_bounds or (found.digest is None and ranges.is_crowded(found)):
-            comparison.finds_by_keys, comparison.unmatched = True, Unmatched.new()
+            unmatched = Unmatched.of_resync(self._store, comparison.table) if state.need else Unmatched.temporary()
+            comparison.finds_by_keys, comparison.unmatched = True, unmatched
             comparison.start()
             comparison.epoch = comparison.epoch_of(state)
             raise Outdated

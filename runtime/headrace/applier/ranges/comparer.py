@@ -106,7 +106,7 @@ class Comparer:
 
     def _take(self, comparison: Comparison, found: Range, text: bytes, is_in_place: bool) -> None:
         if found.refusal:
-            self._run(comparison, partial(self._steps.answers.refuse, comparison, found))
+            self._run(comparison, partial(self._steps.answers.take_refusal, comparison, found))
         elif found.relation is None:
             comparison.waiting = found.waiting
         elif is_in_place and self._is_comparable(comparison):

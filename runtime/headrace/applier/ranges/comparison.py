@@ -21,6 +21,7 @@ from headrace.stream.ranges import DigestColumns, Range, Span
 
 _FEW_ROWS = 2_000
 _PARTS = 16
+_MOST_FALSE_ALARMS = 3
 _RANGE_SECONDS = 0.1
 _MOST_MOVED = 10_000
 
@@ -76,6 +77,7 @@ class Comparison:
     waiting: str | None = None
     needs_rows: bool = False
     """Equal rows have shown different digests, as under two types, so digests are of no use."""
+    _false_alarms: int = 0
     expects_differences: bool = False
     """Most rows of the last range differed, so digests are of no use for now."""
     digest: DigestColumns | None = None
@@ -174,6 +176,7 @@ class Comparison:
         else:
             tally.rows = 0 if span.keys else tally.rows
             self.tally.add(tally)
+            self._note_use_of_digests(found, span, tally)
             is_mostly_wrong = 2 * tally.differences > found.rows
             if not (span.keys or self.in_pieces or self.needs_rows) and self.expects_differences != is_mostly_wrong:
                 self.expects_differences = is_mostly_wrong
@@ -199,6 +202,14 @@ class Comparison:
             seconds_left=round((estimate - rows) / rate) if rate and rows < estimate else None,
             waiting=self.waiting,
         )
+
+    def _note_use_of_digests(self, found: Range, span: Span, tally: Tally) -> None:
+        """Once is no proof, since the stream may have mended the row that differed."""
+        if found.digest:
+            self._false_alarms = 0
+        elif span.needs_rows and found.rows and not (span.keys or tally.differences or tally.kept or tally.allowed):
+            self._false_alarms += 1
+            self.needs_rows |= self._false_alarms >= _MOST_FALSE_ALARMS
 
     def _look_closer(self, found: Range) -> None:
         is_small = found.rows <= _FEW_ROWS or not found.order

@@ -5,7 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 from headrace.applier.jobs import CommandJob, CommandJobs
 from headrace.applier.planning.sync_status import SyncStatus
 from headrace.applier.ranges.comparer import Comparer
-from headrace.applier.ranges.comparison import Comparison, Purpose, standing_of
+from headrace.applier.ranges.comparison import Comparison, Epoch, Purpose, standing_of
+from headrace.applier.ranges.unmatched import Unmatched
 from headrace.applier.state.store import MetadataStore
 from headrace.applier.state.tables import Fill, TableState
 from headrace.spec.report import CopyProgress
@@ -58,10 +59,7 @@ class Orders:
         ended = [self._copying.pop(name) for name, it in list(self._copying.items()) if it.has_ended]
         new = {name: it for name, it in self._status.wanted().items() if name not in self._copying}
         for name, parents in self._parents_first(new):
-            state = new[name]
-            self._copying[name] = comparison = Comparison(name, Purpose.COPY, True, (state.fill or Fill()).after)
-            if state.fill:
-                comparison.rows_before, comparison.epoch = state.fill.rows, comparison.epoch_of(state)
+            self._copying[name] = comparison = self._copy_of(name, new[name])
             self._held[comparison] = [self._copying[it] for it in parents if it in self._copying]
         for comparison in [it for it, parents in self._held.items() if all(parent.has_ended for parent in parents)]:
             del self._held[comparison]
@@ -74,6 +72,18 @@ class Orders:
         if store.position.row_skips and not (self._copying or self._checking):
             store.position.forget_row_skips()
         return self._progress([it for it in ended if not store.tables[it.table].need])
+
+    def _copy_of(self, name: str, state: TableState) -> Comparison:
+        """It goes on from where the table's copy has come to."""
+        fill = state.fill or Fill()
+        comparison = Comparison(name, Purpose.COPY, True, fill.after)
+        comparison.epoch = Epoch(state.doubts, []) if state.fill else None
+        if fill.after:
+            comparison.rows_before, comparison.may_remove = fill.rows, fill.may_remove
+        if fill.after and fill.listed_files is not None:
+            comparison.unmatched = Unmatched.of_resync(self._store, name)._replace(next_block=None)
+            comparison.finds_by_keys, comparison.epoch = True, Epoch(state.doubts, fill.listed_files)
+        return comparison
 
     def _parents_first(self, tables: dict[str, TableState]) -> list[tuple[str, set[str]]]:
         """A first copy waits for the tables that it refers to, so that each row is checked before a reader sees it."""

@@ -130,14 +130,14 @@ class Steps:
 
     def restart(self, comparison: Comparison) -> None:
         """Between transactions. A copy ends, and another takes its place."""
-        self._drop_tables(comparison)
-        state = self._store.tables[comparison.table]
+        fill = self._store.tables[comparison.table].fill
         if comparison.purpose is Purpose.COPY:
             comparison.has_ended = True
-            if state.fill and (state.fill.since or state.fill.pieces):
+            if fill and fill.since:
                 with self._committer.transaction():
                     self._store.edit(comparison.table).restart_fill()
             return
+        self._drop_tables(comparison)
         comparison.restarts += 1
         if comparison.restarts > _MOST_RESTARTS:
             comparison.obstacle = "it was altered again and again while it was compared"
@@ -147,7 +147,6 @@ class Steps:
     def end(self, comparison: Comparison) -> None:
         state = self._store.tables[comparison.table]
         comparison.has_ended, comparison.ended_at = True, standing_of(state)
-        self._drop_tables(comparison)
         if comparison.purpose is Purpose.AUDIT and state.unaudited != comparison.obstacle:
             with self._committer.transaction():
                 self._store.edit(comparison.table).unaudited = comparison.obstacle
@@ -159,6 +158,7 @@ class Steps:
                 state = self._store.edit(comparison.table)
                 state.unchecked = 0
                 state.require("resync", "its constraints could not be checked")
+        self._drop_tables(comparison)
 
     def _drop_tables(self, comparison: Comparison) -> None:
         pieces = comparison.pieces or Pieces()

@@ -11,9 +11,11 @@ from psycopg import sql
 
 from headrace.applier.planning.plans import Plan
 from headrace.applier.ranges.scopes import looked_up
+from headrace.applier.state.store import MetadataStore
 from headrace.applier.target.search_path import users_path
 from headrace.module.postgres.compose import Sql, compose
 from headrace.module.postgres.database import Database, one
+from headrace.spec.base import fingerprint
 
 _BLOCKS_AT_ONCE = 256
 _ROWS_AT_ONCE = 5_000
@@ -26,20 +28,29 @@ _SAME_ROW = sql.SQL("t.ctid = s.place AND t.tableoid = s.part AND t.xmin = s.wri
 
 
 class Unmatched(NamedTuple):
-    """A temporary table, which changes only within the caller's transactions."""
+    """A table that changes only within the caller's transactions."""
 
     name: sql.Identifier
     next_block: int | None = 0
     """None once every row is listed."""
+    is_durable: bool = False
 
     @classmethod
-    def new(cls) -> "Unmatched":
+    def temporary(cls) -> "Unmatched":
         return cls(sql.Identifier("pg_temp", f"headrace_unmatched_{uuid.uuid4().hex}"))
+
+    @classmethod
+    def of_resync(cls, store: MetadataStore, table: str) -> "Unmatched":
+        """It outlasts a restart, if the role may make tables in the metadata schema."""
+        if not one(store.database, "SELECT has_schema_privilege(%s, 'CREATE')", [store.schema]):
+            return cls.temporary()
+        return cls(store.own(f"unmatched_{fingerprint(store.key, table)}"), is_durable=True)
 
     def list_more(self, database: Database, plan: Plan) -> "Unmatched":
         start = self.next_block or 0
         if not start:
-            template = "CREATE TEMP TABLE {} (part oid, place tid, written_by xid, PRIMARY KEY (part, place))"
+            self.drop(database)
+            template = "CREATE TABLE {} (part oid, place tid, written_by xid, PRIMARY KEY (part, place))"
             database.execute(compose(template, self.name))
         blocks, partitions = database.execute(_BLOCKS, [start, plan.table.oids]).fetchall()[0]
         end = start + max(1, _BLOCKS_AT_ONCE // max(1, partitions))

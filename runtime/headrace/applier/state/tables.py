@@ -30,6 +30,9 @@ class Fill(Model):
     """A change has been applied to the table meanwhile."""
     after: str | None = None
     """The bound up to which the ranges are done."""
+    listed_files: list[int] | None = None
+    """The target's files, if its rows have been listed so that the ranges can strike them out."""
+    may_remove: bool = True
     rows: int = 0
     kept: int = 0
     """Rows that only the target has, and that may not be removed."""

@@ -1,10 +1,12 @@
 """A table is copied and resynced range by range, while the stream goes on for it and for the rest."""
 
+import json
+
 import pytest
 
 from tests.support import manifests
 from tests.support.databases import Database
-from tests.support.ranges import LARGE, SMALL_RANGES, churning
+from tests.support.ranges import LARGE, SMALL_RANGES, churning, start_copied
 
 WORD = "(ARRAY['a', 'B', '_c', 'É'])[{0} % 4 + 1] || {0}"
 KEYS = {
@@ -139,3 +141,22 @@ def test_a_stopped_target_holds_up_no_other_and_the_limit_can_be_lifted_in_a_run
     stopped.resume()
     names = pipeline.source.tables()
     pipeline.until(lambda: other.digests(names) == pipeline.source.digests(names), may_abort=False)
+
+
+def test_a_resync_of_keys_that_sort_otherwise_goes_on_after_a_restart_and_still_finds_the_extra_rows(pipeline):
+    def sent():
+        return [it for it in map(json.loads, (it.value() for it in pipeline.records("-control"))) if "span" in it]
+
+    for database, key in zip((pipeline.source, pipeline.target), KEYS["sorted_otherwise"], strict=True):
+        database(f"CREATE TABLE t (id {key}, v int)")
+    pipeline.source(f"INSERT INTO t SELECT {WORD.format('n')}, n FROM generate_series(1, 900) n")
+    start_copied(pipeline)
+    pipeline.target("INSERT INTO t VALUES ('A', 0), ('z', 0); UPDATE t SET v = 0 WHERE id IN ('B1', 'É99')")
+    pipeline.cli("resync", "--yes")
+    pipeline.await_rows("SELECT v FROM t WHERE id = 'B1'", [(1,)])
+    pipeline.stop()
+    before = len(sent())
+    pipeline.start(grant=False)
+    pipeline.await_equal()
+    assert sent()[before]["span"]["after"]
+    assert pipeline.target.admin("SELECT FROM pg_tables WHERE tablename ~ '^unmatched'") == []
