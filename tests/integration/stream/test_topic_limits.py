@@ -9,7 +9,7 @@ from headrace.policy.errors.exceptions import NotReady
 from headrace.spec.handler import Edge
 from headrace.stream.kafka import Kafka as Client
 from headrace.stream.topics import Topics
-from headrace_lab import Kafka, PostgreSQL, wait_until
+from headrace_lab import Kafka, wait_until
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
 NOISE = "INSERT INTO t SELECT n, md5(random()::text) || md5(random()::text) FROM generate_series({}, {}) n"
@@ -105,12 +105,15 @@ def test_retention_used_counts_the_bytes_that_a_target_lacks(pipeline):
     pipeline.until(lambda: used() == 0)
 
 
-def test_a_failure_that_repeats_after_some_progress_uses_up_its_attempts(lab, make_pipeline):
-    # The stream has one sender and each copy needs another, so every session starts well and then fails.
-    with PostgreSQL(lab.source.version, {"max_wal_senders": 1}) as server:
-        graph, retry = make_pipeline(server), {"attempts": 3, "intervalSeconds": 1}
-        graph.both(TABLE)
-        graph.handle("few", edge="source-capture", type="CONNECTION_ERROR", action="RETRY", retry=retry)
-        graph.start(wait=False)
-        graph.await_abort("gave up after 3 attempts")
-        graph.stop()
+def test_a_failure_that_repeats_after_some_progress_uses_up_its_attempts(pipeline):
+    retry = {"attempts": 3, "intervalSeconds": 1}
+    pipeline.both(TABLE)
+    pipeline.handle("few", edge="source-capture", type="CONNECTION_ERROR", action="RETRY", retry=retry)
+    pipeline.start()
+    sender = "FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = current_database()"
+    for lost in range(1, 5):
+        # Every session streams, and then fails alike.
+        pipeline.await_captured()
+        pipeline.source.admin(f"SELECT pg_terminate_backend(pid) {sender}")
+        pipeline.until(lambda lost=lost: pipeline.log().count('"reason": "ConnectionLost"') >= lost)
+    pipeline.await_abort("gave up after 3 attempts")

@@ -14,6 +14,7 @@ from headrace.applier.planning.plans import Plan
 from headrace.applier.planning.recorded_rows import mapped_rows, repair_key
 from headrace.applier.ranges import scopes
 from headrace.applier.ranges.comparison import Comparison, Purpose
+from headrace.applier.state.masking import newly_hidden
 from headrace.applier.state.tables import TableState
 from headrace.module.postgres.compose import Sql, commas, compose
 from headrace.module.postgres.copy_out import copy_out
@@ -26,7 +27,9 @@ _MOST_EXTRA_ROWS = 100_000
 def digest_columns(plan: Plan, state: TableState, comparison: Comparison) -> DigestColumns | None:
     """None if only the rows will do, because the applier computes some of their values or has yet to blank some."""
     listed = scopes.pairing_key(plan) if comparison.finds_by_keys else []
-    if state.hidden or not plan.written or any(plan.columns[at].name in plan.bound.computed for at in plan.written):
+    if state.hidden or (state.need and newly_hidden(state.recipes or {}, state.facts, plan.bound)):
+        return None
+    if not plan.written or any(plan.columns[at].name in plan.bound.computed for at in plan.written):
         return None
     if not set(listed) <= set(plan.written):
         return None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from headrace.capture.ranges.patching import Unpatchable, patch
+from headrace.capture.ranges.patching import patch
 from headrace.capture.ranges.reading import RangeReader, Read
 from headrace.capture.ranges.spooled import SpooledChanges
 from headrace.mapping.errors import FormulaFailed
@@ -52,8 +52,15 @@ class Answer:
             is_copy=request.is_copy,
         )
 
-    def of_range(self, database: Database) -> bytes:
-        """Returns the text that goes with `found`."""
+    def make(self, database: Database) -> tuple[Range, bytes]:
+        wanted = self._request.digest
+        if wanted and not {*wanted.columns, *wanted.listed} <= set(self._names):
+            # The table has been altered since the request, as the applier sees by the relation.
+            self.found.digest = ""
+            return self.found, b""
+        return self.found, self._of_piece() if self._request.in_pieces else self._of_range(database)
+
+    def _of_range(self, database: Database) -> bytes:
         began, found, read, wanted = time.monotonic(), self.found, self._read, self._request.digest
         assert read.snapshot
         changes, text = self._reader.kept.unseen(read.snapshot), read.text
@@ -67,7 +74,7 @@ class Answer:
         found.seconds = read.seconds + time.monotonic() - began
         return text
 
-    def of_piece(self) -> bytes:
+    def _of_piece(self) -> bytes:
         found, read, kept, wanted = self.found, self._read, self._reader.kept, self._request.digest
         assert isinstance(kept, SpooledChanges)
         found.has_more, found.empty_partitions = True, read.empty_partitions if kept.is_empty else []
@@ -106,8 +113,6 @@ class Answer:
         return rows
 
     def _text_of(self, columns: list[str], rows: list[Row]) -> bytes:
-        if not set(columns) <= set(self._names):
-            raise Unpatchable
         positions = [self._names.index(it) for it in columns]
         return to_copy_text(rows if columns == self._names else ([row[at] for at in positions] for row in rows))
 

@@ -158,7 +158,7 @@ class RangeServer:
         commit = Commit.of_copy(self._pump.lsn) if request.is_copy else None
         answer = Answer(request, reader, read, partial(self._failures.of_rows, bound=reader.bound, commit=commit))
         try:
-            return answer.found, answer.of_piece() if request.in_pieces else answer.of_range(database)
+            return answer.make(database)
         except psycopg.Error as error:
             # A key that the stream brought is no longer of its type, as when an enum's label is renamed.
             if not (is_data_error(error.sqlstate) or isinstance(error, psycopg.ProgrammingError)):

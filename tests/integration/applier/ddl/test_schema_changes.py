@@ -120,7 +120,7 @@ def test_partition_maintenance_is_noticed(pipeline):
     ):
         pipeline.source(change)
         pipeline.await_sync("False", words)
-        pipeline.cli("resync", "--table", "p", "--yes")
+        pipeline.cli("resync", "--table", "p", "--yes", "--wait")
         pipeline.await_equal("p")
         pipeline.await_in_sync()
 

@@ -93,7 +93,7 @@ def test_a_clash_that_no_stale_row_explains_is_recorded_once_and_the_old_row_sta
         pipeline.await_captured()
         pipeline.cli("resync", "--yes")
     pipeline.await_status(lambda it: it["state"] == "Healthy" and it["skipped"] == 2)
-    assert recorded(pipeline) == [("1", "U", "C"), ("5", "C", "C")]
+    assert recorded(pipeline) == [("1", "C", "C"), ("5", "C", "C")]
     assert pipeline.target("SELECT count(*) FROM t WHERE id = v") == [(12,)]
     assert pipeline.target.admin("TABLE grdl.displaced_rows") == []
 

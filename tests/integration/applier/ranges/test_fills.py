@@ -160,3 +160,15 @@ def test_a_resync_of_keys_that_sort_otherwise_goes_on_after_a_restart_and_still_
     pipeline.await_equal()
     assert sent()[before]["span"]["after"]
     assert pipeline.target.admin("SELECT FROM pg_tables WHERE tablename ~ '^unmatched'") == []
+
+
+def test_a_resync_that_asked_for_a_column_by_its_old_name_asks_anew(pipeline):
+    pipeline.both("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    pipeline.source("INSERT INTO t VALUES (1, 1)")
+    pipeline.start()
+    with pipeline.source.connect() as migration, migration.transaction():
+        migration.execute("ALTER TABLE t RENAME v TO w; UPDATE t SET w = 2")
+        pipeline.cli("resync", "--yes")
+        pipeline.until(lambda: b'"columns":["id","v"]' in pipeline.records("-control")[-1].value())
+        pipeline.target("ALTER TABLE t RENAME v TO w")
+    pipeline.await_rows("TABLE t", [(1, 2)])
