@@ -7,4 +7,4 @@ if any(it.endswith("capture/config.json") for it in sys.orig_argv):
     from headrace.module.postgres import copy_out
 
     server.MOST_ROWS, reading.MOST_KEYLESS_ROWS = 3, 5
-    copy_out.BLOCK_BYTES = spooled.SpooledChanges._most_bytes = 1000
+    copy_out.BLOCK_BYTES, spooled.SpooledChanges._most_bytes = 1_000, 50_000
