@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 from headrace.applier.commit.filling import note_deferred_change, note_deferred_row
@@ -17,7 +17,7 @@ from headrace.applier.errors.decisions import (
 )
 from headrace.applier.errors.violations import EarlierTries, OpenViolations, Touch
 from headrace.applier.planning.batches import Batch, Note, Truncation
-from headrace.applier.planning.failures import CLASHES, INCOMPLETE, still_referenced
+from headrace.applier.planning.failures import CLASHES, still_referenced
 from headrace.applier.planning.plans import Plan, Route
 from headrace.applier.planning.scanner import Effect, Scanner
 from headrace.applier.planning.sharing import Sharing
@@ -83,7 +83,7 @@ class Transaction:
         skipped = self._settle_failures(batch, outcome) if outcome else set()
         for note in batch.notes:
             self._take_note(batch, note, skipped)
-        for plan in {batch.steps[at] for at, _ in outcome.absent} if outcome else ():
+        for plan in {*outcome.lacking, *(batch.steps[at] for at, _ in outcome.absent)} if outcome else ():
             if isinstance(plan, Plan) and self.store.tables[str(plan.source.table)].facts.partitions:
                 self.store.edit(str(plan.source.table)).note_absent_row()
         return skipped
@@ -143,7 +143,7 @@ class Transaction:
                 recorded.append((failed, decision))
             elif self.copying:
                 note_deferred_row(self.store.edit(str(table)))
-            elif failed.failure != INCOMPLETE:
+            else:
                 note_deferred_change(self.store.edit(str(table)), batch, failed.at)
         markers = (
             from_capture(batch, at, step, self.store.tables[str(step.table)].destination)
@@ -151,8 +151,7 @@ class Transaction:
             if isinstance(step, SkippedVector)
         )
         self.record(chain((describe(batch, it.at, it.failure, decision) for it, decision in recorded), markers))
-        absent = [it for it in outcome.absent if not self._state_of(route_at(batch, it[0]).source.table).need]
-        self.absent.update(absent_changes(batch, replace(outcome, absent=absent)))
+        self.absent.update(absent_changes(batch, outcome))
         self.vectors += len(batch.steps)
         self.paths.update({BULK: outcome.in_bulk, ROW_BY_ROW: batch.count - outcome.in_bulk})
         return {it.at for it, _ in recorded}
@@ -163,7 +162,7 @@ class Transaction:
         if self.copying or not state.need:
             return self.defers_clashes and failure.sql_state in CLASHES
         is_clash = failure.sql_state in CLASHES and not state.has_only_current_rows
-        return is_clash or failure == INCOMPLETE or not state.is_flowing
+        return is_clash or not state.is_flowing
 
     def _state_of(self, table: TableName) -> TableState:
         return self.store.tables[str(table)]

@@ -42,18 +42,18 @@ class Planner:
         if failure or table is None:
             return Route(relation, destination, skipped, failure)
         state = self._store.tables.get(name)
-        is_copy, is_in_pieces = (
-            is_copy or bool(state and state.need),
-            state and state.fill and state.fill.pieces == "loaded",
-        )
+        is_filling, checked = bool(state and state.need), table.constraints
+        if state and state.fill and state.fill.pieces == "loaded":
+            # Its rows are older than those of other tables.
+            checked = []
         constraints = [
-            it
-            for it in table.constraints
-            if (it.validated or not is_copy) and not is_in_pieces and self._may_check(it, stopped)
+            it for it in checked if (it.validated or not (is_copy or is_filling)) and self._may_check(it, stopped)
         ]
         is_shared = any(it.follows_key for it in bound.output.columns) and self.sharing.is_shared(name, table)
         forms = {oid: it.form for oid, it in facts.types.items()}
-        return Plan(relation, bound, table, skipped, constraints, forms, is_shared, state.own_before if state else None)
+        plan = Plan(relation, bound, table, skipped, constraints, forms, is_shared, state.own_before if state else None)
+        plan.may_lack_rows = is_filling and not is_copy
+        return plan
 
     def present_route(self, name: str, facts: TableFacts | None = None) -> Route:
         """For the table in the shape that the source's catalog last gave."""

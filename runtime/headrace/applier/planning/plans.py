@@ -53,6 +53,8 @@ class Route:
 class Plan(Route):
     """Positions are those in a mapped row."""
 
+    may_lack_rows = False
+    """Its table is being copied, so a change that finds no row is no surprise."""
     is_of_stream = True
     """Its `source` is a shape that the stream has."""
 

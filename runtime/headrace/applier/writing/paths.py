@@ -76,10 +76,12 @@ class BatchWriter:
         predicted = self._predictor.predict(batch) if self._predictor.expects_failures else {}
         sound, failing = batch.split(predicted)
         with users_path(database, on_users_path):
-            offending = write_in_bulk(database, self.row_by_row, sound, on_users_path).offending(database)
+            touches, lacking = write_in_bulk(database, self.row_by_row, sound, on_users_path)
+            offending = touches.offending(database)
             outcome = self.row_by_row.apply(failing) if predicted else Outcome()
         if (offending and batch.starts) or not came_true(batch, predicted, outcome):
             raise NeedsRowByRow
+        outcome.lacking |= lacking
         outcome.offending, outcome.in_bulk = offending, batch.count - (self.row_by_row.vectors - before)
         return outcome
 

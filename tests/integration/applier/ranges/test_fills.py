@@ -172,3 +172,17 @@ def test_a_resync_that_asked_for_a_column_by_its_old_name_asks_anew(pipeline):
         pipeline.until(lambda: b'"columns":["id","v"]' in pipeline.records("-control")[-1].value())
         pipeline.target("ALTER TABLE t RENAME v TO w")
     pipeline.await_rows("TABLE t", [(1, 2)])
+
+
+def test_absent_rows_of_a_table_that_is_being_copied_do_not_cost_other_tables_the_bulk_path(pipeline):
+    pipeline.both("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE TABLE other (id int PRIMARY KEY)")
+    pipeline.source("INSERT INTO t SELECT n, 0 FROM generate_series(1, 100000) n")
+    pipeline.start(environment=SMALL_RANGES, wait=False)
+    pipeline.await_rows("SELECT count(*) > 0 FROM t", [(True,)])
+    for turn in range(1, 4):
+        pipeline.source(
+            f"UPDATE t SET v = 1 WHERE id = 90000 + {turn}; DELETE FROM t WHERE id = 80000 + {turn};"
+            f" INSERT INTO other SELECT {turn} * 100 + generate_series(0, 99)"
+        )
+        pipeline.await_rows("SELECT count(*) FROM other", [(100 * turn,)])
+    pipeline.until(lambda: pipeline.metric("headrace_applied_changes_total", path="row_by_row") == 6)

@@ -19,22 +19,24 @@ from headrace.stream.pgoutput import INSERT
 _PIECE_BYTES = 256 * 1024
 
 
-def write_in_bulk(database: Database, row_by_row: RowByRowWriter, batch: Batch, is_on_users_path: bool) -> TouchedKeys:
-    """Returns the keys touched."""
-    touches = TouchedKeys()
+def write_in_bulk(
+    database: Database, row_by_row: RowByRowWriter, batch: Batch, is_on_users_path: bool
+) -> tuple[TouchedKeys, set[Plan]]:
+    """Returns the keys touched, and an outcome's `lacking`."""
+    touches, lacking = TouchedKeys(), set[Plan]()
     start = 0
     with open_pipeline(database, is_on_users_path) as pipeline:
         for at, step in enumerate([] if batch.is_plain else batch.steps):
             if isinstance(step, Truncation) and not step.failure:
-                _apply_run(pipeline, row_by_row, batch.steps[start:at], batch.payloads[start:at], touches)
+                lacking |= _apply_run(pipeline, row_by_row, batch.steps[start:at], batch.payloads[start:at], touches)
                 for statement in truncate_statements(step):
                     pipeline.run(statement.as_bytes(), prepare=False)
                 touches.note_truncation()
                 start = at + 1
             elif not (step is None or isinstance(step, Plan)):
                 raise NeedsRowByRow
-        _apply_run(pipeline, row_by_row, batch.steps[start:], batch.payloads[start:], touches)
-    return touches
+        lacking |= _apply_run(pipeline, row_by_row, batch.steps[start:], batch.payloads[start:], touches)
+    return touches, lacking
 
 
 def _apply_run(
@@ -43,7 +45,7 @@ def _apply_run(
     steps: list[Any],
     payloads: list[Payload],
     touches: TouchedKeys,
-) -> None:
+) -> set[Plan]:
     groups: dict[Plan | None, list[Payload]] = defaultdict(list)
     for step, payload in zip(steps, payloads, strict=True):
         groups[step].append(payload)
@@ -55,13 +57,15 @@ def _apply_run(
             rest = _write_sets(pipeline, plan, group, touches)
             in_order.steps += [plan] * len(rest)
             in_order.payloads += rest
-    if in_order.steps:
-        pipeline.settle()
-        outcome = row_by_row.apply(in_order)
-        if outcome.failures or outcome.absent:
-            raise NeedsRowByRow
-        for constraint, touched in outcome.touches.items():
-            touches.note(constraint, (key for key, _ in touched))
+    if not in_order.steps:
+        return set()
+    pipeline.settle()
+    outcome = row_by_row.apply(in_order)
+    if outcome.failures or outcome.absent:
+        raise NeedsRowByRow
+    for constraint, touched in outcome.touches.items():
+        touches.note(constraint, (key for key, _ in touched))
+    return outcome.lacking
 
 
 def _write_sets(pipeline: StatementPipeline, plan: Plan, group: list[Payload], touches: TouchedKeys) -> list[Payload]:
@@ -84,7 +88,10 @@ def _write_sets(pipeline: StatementPipeline, plan: Plan, group: list[Payload], t
 
 
 def _entangled(by_plan: dict[Plan, list[Payload]]) -> set[Plan]:
-    """Tables are independent in replica mode, unless a trigger looks on, or two relations write to one."""
+    """Tables are independent in replica mode, unless a trigger looks on, or two relations write to one.
+
+    One that may lack rows goes in order too, so that its absent rows do not cost the others the bulk path.
+    """
     if any(plan.table.has_triggers for plan in by_plan):
         return set(by_plan)
     writers = defaultdict(list)
@@ -93,6 +100,7 @@ def _entangled(by_plan: dict[Plan, list[Payload]]) -> set[Plan]:
     return {
         plan
         for plans in writers.values()
-        if len(plans) > 1 and any(payload[0] != INSERT for it in plans for payload in by_plan[it])
+        if (len(plans) > 1 or plans[0].may_lack_rows)
+        and any(payload[0] != INSERT for it in plans for payload in by_plan[it])
         for plan in plans
     }

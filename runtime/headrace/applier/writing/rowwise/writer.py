@@ -46,6 +46,19 @@ class Outcome:
     """Likewise the keys that offend, from the bulk path, which does not know their changes."""
     in_bulk: int = 0
     """How many changes did not go row by row."""
+    lacking: set[Plan] = field(default_factory=set)
+    """The tables that are being copied, and in which a change found no row."""
+
+    def set_aside_lacking(self, batch: Batch) -> None:
+        """Such a change is neither absent nor failed: its row is brought by the copy."""
+
+        def is_expected(at: int) -> bool:
+            if isinstance(plan := batch.steps[at], Plan) and plan.may_lack_rows:
+                self.lacking.add(plan)
+            return plan in self.lacking
+
+        self.absent = [it for it in self.absent if not is_expected(it[0])]
+        self.failures = [it for it in self.failures if not (it.failure == failures.INCOMPLETE and is_expected(it.at))]
 
 
 class RowByRowWriter:
@@ -92,6 +105,7 @@ class RowByRowWriter:
             )
             for vector, *event in rows.fetchall():
                 self._note(outcome, batch, places[vector - 1], *event)
+        outcome.set_aside_lacking(batch)
         return outcome
 
     @staticmethod
