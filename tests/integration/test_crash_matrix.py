@@ -13,6 +13,8 @@ from tests.support.ranges import SMALL_RANGES, accusations, audit_of
 
 SEED = int(os.environ.get("CRASH_SEED", "1"))
 COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))
+FAULTS_IN_A_ROW = 5
+"""A table with no key is copied only if the faults leave it a moment."""
 SLOW = ("kafka_restarted", "kafka_killed", "links_drop_packets")
 
 
@@ -47,6 +49,8 @@ def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipel
                     print(number, name, copies.copies, copies.resyncs, flush=True)
                     getattr(faults, name)()
                     load.await_flowing()
+                    if number % FAULTS_IN_A_ROW == 0:
+                        copies.await_progress()
                     assert not load.imbalances and not copies.error
         assert copies.resyncs and audit_of(pipeline.await_state("Healthy")).get("lastEnded")
         # The tables that are copied are edited by hand before their resync.

@@ -24,7 +24,7 @@ class CopyLoad:
     """It goes on through the loss of any server. Its tables need small ranges."""
 
     def __init__(self, pipeline):
-        self.copies = self.resyncs = 0
+        self.copies = self.resyncs = self._awaited = 0
         self.error = None
         self._pipeline = pipeline
         self._done = threading.Event()
@@ -39,6 +39,11 @@ class CopyLoad:
             self._done.set()
             thread.join()
         assert self.error is None
+
+    def await_progress(self):
+        """Until a copy or a resync has ended since the last call."""
+        self._pipeline.until(lambda: self.error or self.copies + self.resyncs > self._awaited)
+        self._awaited = self.copies + self.resyncs
 
     def _run(self):
         try:
