@@ -20,6 +20,7 @@ from headrace_lab.programs import announce
 Entrant = tuple[Callable[[Stage, Variant], Contender], Variant]
 
 POLL_SECONDS = 0.005
+COPY_POLL_SECONDS = 0.02
 SAMPLE_SECONDS = 0.1
 IDLE_SECONDS = 5
 CHURN_SECONDS = 10
@@ -111,7 +112,10 @@ class Trial:
         for _ in range(self.runs):
             self.stage.source.run(SET_ASIDE * (method in ("join", "kill")))
             with contender:
-                yield getattr(CopyTrial(self.stage, contender, partial(self._await, contender)), method)()
+                yield getattr(
+                    CopyTrial(self.stage, contender, partial(self._await, contender, interval=COPY_POLL_SECONDS)),
+                    method,
+                )()
 
     def _latency(self, contender: Contender) -> Iterator[Run]:
         with self._streaming(contender):

@@ -20,6 +20,7 @@ from headrace.stream.ranges import Range, RangeRequest
 
 _AT_ONCE = 8
 _WINDOW = 4
+_QUIET_SECONDS = 5
 _ASK_AGAIN_SECONDS = 5
 _AUDIT_SHARE = 20
 _OLD_CAPTURE = "capture has yet to be upgraded"
@@ -47,7 +48,7 @@ class Comparer:
         self._running: list[Comparison] = []
         self._pieces: RangeRequest | None = None
         """Only one table at a time is asked for in pieces, as each holds a connection and a snapshot of the source."""
-        self._rest_until = 0.0
+        self._rest_until = self._streamed_at = 0.0
         committer.notice = self._note_moves
 
     @property
@@ -187,8 +188,10 @@ class Comparer:
         if not (comparison.received or comparison.asked_at or self._steps.prepare(comparison)):
             return
         span = comparison.spans[0]
-        # Each range on its way is ahead of the stream's next change, so the comparisons share one window.
-        window = max(1, _WINDOW // max(1, sum(1 for it in self._running if it.received)))
+        # Each range on its way is ahead of the stream's next change, so the comparisons share one window,
+        # which is halved while changes are coming.
+        shared = _WINDOW if time.monotonic() - self._streamed_at > _QUIET_SECONDS else _WINDOW // 2
+        window = max(1, shared // max(1, sum(1 for it in self._running if it.received)))
         request = RangeRequest(
             graph=self._graph,
             id=comparison.id,
@@ -205,6 +208,7 @@ class Comparer:
         self._pieces = request if comparison.in_pieces else self._pieces
 
     def _note_moves(self, batch: Batch, in_use: Iterable[str]) -> None:
+        self._streamed_at = time.monotonic()
         tables, compared = self._store.tables, {it.table for it in self._running}
         if not any(name in compared or tables[name].fill for name in in_use):
             return

@@ -23,6 +23,7 @@ from headrace.spec.tables import TableName
 Stored = TypeVar("Stored", bound=Model)
 
 PROCESS_ID = uuid.uuid4()
+_PROGRESS: dict[str, Any] = {"fill": {"after", "rows", "kept", "again"}, "unchecked": True}
 RECORDS, RESOLUTIONS, TABLES = "$CONFLICT_RESOLUTION_TX$", "conflict_resolutions", "replicated_tables"
 _EDGE = Edge.APPLIER_TARGET
 MINE = " WHERE (graph, target) = ({graph}, {target})"
@@ -46,6 +47,8 @@ class MetadataStore:
         """The position is worth saving, even if no table has changed."""
         self.committed = self.position
         self._uncommitted: set[str] = set()
+        self._outlines: dict[str, str] = {}
+        """The states of the tables that are being copied, without their progress."""
         self._unsettled: dict[str, TableState] = {}
         self._touched: set[str] = set()
         """The tables that may have become settled or unsettled."""
@@ -92,6 +95,16 @@ class MetadataStore:
             cursor.executemany(upsert, rows)
             self._uncommitted, self.changed = self._uncommitted | self.changed, set()
 
+    def has_new_states(self) -> bool:
+        """Once for each commit. That a copy has merely come further is not new to any plan."""
+        is_new = False
+        for name in self.changed:
+            state, before = self.tables[name], self._outlines.pop(name, None)
+            if state.fill:
+                self._outlines[name] = state.model_dump_json(exclude=_PROGRESS)
+            is_new |= before is None or before != self._outlines.get(name)
+        return is_new
+
     def note_commit(self) -> None:
         self.committed, self._uncommitted, self.is_due = self.position.model_copy(), set(), False
 
@@ -110,7 +123,7 @@ class MetadataStore:
             self._unsettled.pop(name, None)
         if undone:
             self._read_tables(undone)
-        self.changed, self._uncommitted = set(), set()
+        self.changed, self._uncommitted, self._outlines = set(), set(), {}
         return undone
 
     def edit(self, name: str) -> TableState:
