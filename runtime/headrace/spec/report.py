@@ -53,7 +53,7 @@ class CopyProgress(Model):
     rows_done: int
     """Rows copied, over all tables."""
     rows_estimated: int
-    """The source's estimate of the rows in this copy."""
+    """The source's estimate of the rows in this copy; 0 until each of its tables has begun."""
 
 
 class TableProgress(Model):

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace.applier.ddl.source_changes import follow, follow_copy
+from headrace.applier.ddl.source_changes import follow
 from headrace.applier.ddl.target_changes import follow_target
 from headrace.applier.state.signatures import TargetSignature
-from headrace.applier.state.tables import TableState
+from headrace.applier.state.tables import Fill, TableState
 from headrace.policy.continuity import Commit
 from headrace.rows import Column
 from headrace.spec.tables import TableName
@@ -122,7 +122,7 @@ PARTITION_CHANGES = {
 @pytest.mark.parametrize(("writes", "now", "expected"), PARTITION_CHANGES.values(), ids=PARTITION_CHANGES)
 def test_a_partition_is_judged_by_its_writes_once_the_stream_has_reached_the_catalog(writes, now, expected):
     state = joined(facts(partitions={LEAF: leaf()}))
-    follow_copy(state, facts(partitions={LEAF: leaf(is_empty=writes is not None)}), 800)
+    state.partition_log.note_copy([] if writes is None else [LEAF])
     follow(state, facts(partitions={LEAF: now} if now else {}), CATALOG)
     for lsn in writes or ():
         state.partition_log.note_write(LEAF, lsn, is_known=bool(now))
@@ -144,10 +144,12 @@ def test_a_partition_that_was_written_and_is_in_no_later_catalog_has_taken_its_r
     assert standing(state) == "in sync"
 
 
-def test_a_copy_does_not_hide_a_partition_that_went_just_before_it():
-    state = joined(facts(partitions={LEAF: leaf()}))
-    follow_copy(state, facts(), 2000)
-    assert state.keeps_leftovers
+def test_a_doubt_during_a_first_copy_has_it_compare_its_rows_again_and_passes_over_no_change():
+    state = TableState(facts=facts(), destination=facts().destination, need="copy", fill=Fill(since=(1, 0), after="[]"))
+    state.doubt("it was altered")
+    assert (state.need, state.fill, state.is_flowing, state.has_only_current_rows) == ("resync", Fill(), True, False)
+    state.require("gap")
+    assert not state.is_flowing
 
 
 def test_a_partition_that_release_0_1_0_saw_go_still_keeps_its_rows():

@@ -1179,7 +1179,7 @@ spec:
                           description: Rows copied, over all tables.
                           type: integer
                         rowsEstimated:
-                          description: The source's estimate of the rows in this copy.
+                          description: The source's estimate of the rows in this copy; 0 until each of its tables has begun.
                           type: integer
                       required:
                       - table

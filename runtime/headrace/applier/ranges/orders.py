@@ -105,12 +105,15 @@ class Orders:
         self._tables_copied += len(ended)
         self._rows_copied += sum(it.progress().rows_done for it in ended)
         under_way = [it.progress() for it in self._copying.values() if it.tally.rows]
+        rows = self._rows_copied + sum(it.rows_done for it in under_way)
+        # The size of a table is known only from its first range on.
+        is_known = len(under_way) == len(self._copying)
         return CopyProgress(
             table=next(iter(self._copying)),
             tables_done=self._tables_copied,
             tables_total=self._tables_copied + len(self._copying),
-            rows_done=self._rows_copied + sum(it.rows_done for it in under_way),
-            rows_estimated=self._rows_copied + sum(max(it.rows_estimated, it.rows_done) for it in under_way),
+            rows_done=rows,
+            rows_estimated=is_known * (rows + sum(max(0, it.rows_estimated - it.rows_done) for it in under_way)),
         )
 
     def prove_tables(self) -> None:

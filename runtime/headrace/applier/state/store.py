@@ -90,7 +90,7 @@ class MetadataStore:
             )
             states = {name: self.tables[name] for name in self.changed}
             for it in states.values():
-                it.waiting_since = (it.waiting_since or time.time()) if it.need else None
+                it.waiting_since = (it.waiting_since or time.time()) if not it.is_flowing else None
             rows = [(name, str(it.destination), it.model_dump_json()) for name, it in states.items()]
             cursor.executemany(upsert, rows)
             self._uncommitted, self.changed = self._uncommitted | self.changed, set()

@@ -6,16 +6,17 @@ from datetime import timedelta
 from rich.text import Text
 
 from headrace.cli.render.output import plain
-from headrace.spec.report import AuditProgress, CopyProgress, State, TableProgress
+from headrace.spec.report import AuditProgress, CopyProgress, TableProgress
 from headrace.spec.status import NodeStatus
 
 _BAR_WIDTH = 30
 
 
 def progress_of(node: NodeStatus) -> Iterator[Text]:
-    if node.copy_progress and not node.copying:
+    begun = [it for it in node.copying or () if it.rows_done or it.waiting]
+    if node.copy_progress and (node.copy_progress.tables_total > 1 or not begun):
         yield from _copy(node, node.copy_progress)
-    for table in node.copying or ():
+    for table in begun:
         yield from _table(f"{node.name} is copying {table.table}", table)
     for table in node.comparing or ():
         yield from _table(f"{node.name} is comparing {table.table}", table)
@@ -31,16 +32,16 @@ def audit_of(node: NodeStatus, audit: AuditProgress) -> Iterator[Text]:
 
 
 def _copy(node: NodeStatus, progress: CopyProgress) -> Iterator[Text]:
-    doing = "copying" if node.state is State.COPYING else "comparing"
     table = min(progress.tables_done + 1, progress.tables_total)
-    yield plain(f"{node.name} is {doing} {progress.table}, table {table} of {progress.tables_total}")
+    yield plain(f"{node.name} is copying {progress.table}, table {table} of {progress.tables_total}")
     yield _bar(progress.rows_done, progress.rows_estimated, progress.tables_done / (progress.tables_total or 1))
 
 
 def _table(headline: str, progress: TableProgress) -> Iterator[Text]:
     yield plain(f"{headline}, and waits: {progress.waiting}" if progress.waiting else headline)
     left = "" if progress.seconds_left is None else f", {timedelta(seconds=progress.seconds_left)} left"
-    yield _bar(progress.rows_done, progress.rows_estimated).append(f", {progress.rows_per_second:,} a second{left}")
+    if progress.rows_done:
+        yield _bar(progress.rows_done, progress.rows_estimated).append(f", {progress.rows_per_second:,} a second{left}")
 
 
 def _bar(rows: int, estimate: int, share_without_estimate: float = 0) -> Text:
