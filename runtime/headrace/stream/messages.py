@@ -112,10 +112,6 @@ class TableFacts(Signature):
     is_locked: bool = False
     """A lock kept capture from looking at its rows, so these facts are incomplete."""
 
-    @property
-    def plain_columns(self) -> list[str]:
-        return [it.column.name for it in self.columns if it.column.name not in self.generated]
-
     def relation(self, source: TableName) -> Relation:
         return Relation(self.oid, source, self.full_identity, tuple(it.column for it in self.columns))
 

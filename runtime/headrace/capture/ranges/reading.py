@@ -22,8 +22,6 @@ from headrace.threads import poll
 
 MOST_ROWS = 50_000
 MOST_KEYLESS_ROWS = 200_000
-_FEWEST_ROWS = 2
-"""A change names two keys at most, so these many are sent whatever their size."""
 _MOST_BYTES = 8 * 2**20
 _WRITERS_PATIENCE_SECONDS = 0.05
 
@@ -91,6 +89,8 @@ class RangeReader:
 
     def read(self, database: Database, comparisons: Comparisons, read: Read, most_rows: int) -> None:
         began, blocks = time.monotonic(), []
+        # These many are sent whatever their size. A change names two keys at most.
+        fewest = 2 if read.span.keys else 1
         snapshot, rows = self._begin(database, comparisons), self.published.rows(database)
         read.span = read.span.model_copy(update={"until": self.key.bound_after(database, rows, read.span, most_rows)})
         read.snapshot = snapshot
@@ -99,7 +99,7 @@ class RangeReader:
         for block, count in self._copy(database, read.span):
             blocks.append(block)
             read.rows += count
-            if read.rows > MOST_KEYLESS_ROWS or (sum(map(len, blocks)) > _MOST_BYTES and read.rows > _FEWEST_ROWS):
+            if read.rows > MOST_KEYLESS_ROWS or (sum(map(len, blocks)) > _MOST_BYTES and read.rows > fewest):
                 raise self._too_large(read)
         read.text, read.mark = b"".join(blocks), self._end(database)
         read.seconds = time.monotonic() - began

@@ -28,6 +28,7 @@ from headrace.stream.messages import RANGE, RANGE_ROWS, Catalog, encode
 from headrace.stream.ranges import Range, RangeRequest
 
 _RANGE_BYTES = 2 * 2**20
+_MOST_HELD_BYTES = 32 * 2**20
 _FIRST_ROWS = 1_000
 _FORGET_SECONDS = 60
 _ALERT_SECONDS = 1
@@ -181,10 +182,15 @@ class RangeServer:
             self._worked_at = time.monotonic()
         elif run.reader:
             run.reader = None
-        reading = sum(len(it.reads) for it in self._runs.values() if not it.pieces)
-        if run.room <= 0 or reading >= 2 * self._limits.parallelism:
+        reads = [read for it in self._runs.values() if not it.pieces for read in it.reads]
+        if (
+            run.room <= 0
+            or len(reads) >= 2 * self._limits.parallelism
+            or sum(len(it.text) for it in reads) > _MOST_HELD_BYTES
+        ):
             return
-        if last and (last.snapshot is None or last.span.until == span.until):
+        # Rows that may be huge are read one range at a time.
+        if last and (last.snapshot is None or last.span.until == span.until or not run.sent or run.most_rows == 1):
             return
         if not last and (run.reader is None or run.reader.kept.has_overflowed):
             run.reader = self._new_reader(run.request, announced)
