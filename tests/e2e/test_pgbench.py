@@ -36,7 +36,7 @@ def _helm_upgrade(setting):
 
 @pytest.fixture(scope="module")
 def first_copy(upgrade):
-    """The graph, and the totals that were seen while it started. It goes before the release is rolled back."""
+    """The graph, and the totals that were seen once it was copied. It goes before the release is rolled back."""
     with Stage() as stage:
         graph = stage.add("bank", ["reporting", "archive"])
         open_bank(graph)
@@ -45,6 +45,10 @@ def first_copy(upgrade):
             stage.create()
             graph.wait_healthy()
             wait_flowing(graph)
+            # The totals disagree while the tables fill.
+            for totals in seen.values():
+                totals.clear()
+            wait_until(lambda: all(len(set(it)) > 1 for it in seen.values()), "the balances to move")
         yield graph, seen
 
 
