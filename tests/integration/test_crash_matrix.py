@@ -9,7 +9,7 @@ from headrace_lab import Kafka, PostgreSQL, Proxy
 from tests.support.copy_load import CopyLoad
 from tests.support.faults import NAMES, Faults
 from tests.support.ledger_load import Load
-from tests.support.ranges import SMALL_RANGES, accusations, audit_of
+from tests.support.ranges import accusations, audit_of, start_copied
 
 SEED = int(os.environ.get("CRASH_SEED", "1"))
 COUNT = int(os.environ.get("CRASH_FAULTS", len(NAMES)))
@@ -43,7 +43,7 @@ def test_every_transaction_arrives_whole_and_once_whatever_fails(lab, make_pipel
         load = Load(pipeline, SEED)
         faults = Faults(load, source_link, kafka.proxies[0], target_link)
         with load.running():
-            pipeline.start(environment=SMALL_RANGES)
+            start_copied(pipeline)
             with CopyLoad(pipeline).running() as copies:
                 for number, name in enumerate(schedule(), 1):
                     print(number, name, copies.copies, copies.resyncs, flush=True)
