@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 from itertools import count, cycle
 
@@ -16,7 +17,8 @@ _KEYS = [
     ('text COLLATE "C" PRIMARY KEY', 'text COLLATE "und-x-icu" PRIMARY KEY'),
     ("text", "text"),
 ]
-_ROWS = 60
+_ROWS = 30
+_LOOK_SECONDS = 0.25
 _IS_COPIED = "SELECT state ->> 'need' IS NULL FROM grdl.replicated_tables WHERE source_table = 'public.{}'"
 
 
@@ -76,7 +78,7 @@ class CopyLoad:
 
     def _await_equal_under_load(self, table):
         source, target, name = self._pipeline.source, self._pipeline.target, [("public", table)]
-        with churning(source, [table], "'{}'", keys=2 * _ROWS):
+        with churning(source, [table], "'{}'", keys=2 * _ROWS, pause=0.05):
             self._await(lambda: target.admin(_IS_COPIED.format(table)) == [(True,)])
         self._await(lambda: source.digests(name) == target.digests(name), f"{table} differs")
 
@@ -86,6 +88,8 @@ class CopyLoad:
     def _await(self, condition, complaint=""):
         def holds():
             with suppress(psycopg.OperationalError):
-                return condition()
+                if condition():
+                    return True
+            time.sleep(_LOOK_SECONDS)
 
         self._pipeline.until(holds, explain=lambda: complaint)

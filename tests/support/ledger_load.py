@@ -35,7 +35,7 @@ class Load:
     def __init__(self, pipeline, seed=0):
         self.pipeline, self.readings, self.imbalances = pipeline, 0, []
         self.large_next = threading.Event()
-        self._random = random.Random(seed)
+        self._random, self._connections = random.Random(seed), {}
         pipeline.both(SCHEMA)
         pipeline.source(_OPENING)
 
@@ -53,6 +53,8 @@ class Load:
             done.set()
             for thread in threads:
                 thread.join()
+            for connection in self._connections.values():
+                connection.close()
         pipeline.await_equal(*_TABLES)
         assert self.readings and not self.imbalances
         assert pipeline.conflicts() == []
@@ -60,8 +62,11 @@ class Load:
         assert "resync will heal" not in pipeline.log() and "internal error" not in pipeline.log()
 
     def transactions(self, database):
+        """Over a connection that it keeps, as it is polled and a login costs far more than the query."""
         with suppress(psycopg.OperationalError):
-            return database.admin("SELECT coalesce(sum(transactions), 0) FROM tally")[0][0]
+            if database not in self._connections or self._connections[database].closed:
+                self._connections[database] = database.connect()
+            return self._connections[database].execute("SELECT coalesce(sum(transactions), 0) FROM tally").fetchone()[0]
         return 0
 
     def await_written(self, count=3):

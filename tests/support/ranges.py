@@ -38,7 +38,7 @@ def accusations(pipeline):
 
 
 @contextmanager
-def churning(source, tables, key="{}", keys=60):
+def churning(source, tables, key="{}", keys=60, pause=0.01):
     """Inserts, updates, deletes and key changes of (id, v, large), in transactions that overlap."""
     done = threading.Event()
 
@@ -50,7 +50,7 @@ def churning(source, tables, key="{}", keys=60):
 
     def write_while_connected(rng):
         with source.connect() as connection:
-            while not done.wait(0.01):
+            while not done.wait(pause):
                 table, (one, other) = rng.choice(tables), (key.format(rng.randrange(keys)) for _ in range(2))
                 statement = rng.choice(
                     [
