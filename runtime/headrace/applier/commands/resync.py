@@ -45,6 +45,9 @@ def resync(target: TargetConnector, supervisor: Supervisor, jobs: CommandJobs, b
 
 
 def await_copies(jobs: CommandJobs, _: Body) -> Iterator[Done | None]:
+    if jobs.reporter.state.report.state == State.SUSPENDED:
+        yield Done(message="The resync begins with `headrace resume`.")
+        return
     while jobs.reporter.state.report.state != State.HEALTHY:
         jobs.require_running()
         yield None

@@ -131,7 +131,7 @@ class RangeServer:
             del self._ended[oldest]
 
     def _send_ready(self, database: Database, run: _Run, announced: Catalog) -> None:
-        while run.reader and run.reads and (read := run.reads[0]).is_done and run.room >= 0:
+        while run.reader and run.reads and (read := run.reads[0]).is_done and not (run.pieces and run.room < 0):
             self._worked_at = time.monotonic()
             if read.error:
                 raise read.error

@@ -50,7 +50,7 @@ def test_tables_are_copied_and_resynced_exactly_while_their_rows_change_and_move
                     f"UPDATE {table} SET large = 'stale' WHERE id ~ '[24]$'",
                     f"INSERT INTO {table} VALUES ('by hand', 0, '')",
                 )
-            pipeline.cli("resync", "--yes")
+            assert "begins with `headrace resume`" in pipeline.cli("resync", "--yes", "--wait")
         pipeline.await_state("Healthy")
     await_equal()
     assert pipeline.conflicts() == []
