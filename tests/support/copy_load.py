@@ -91,5 +91,6 @@ class CopyLoad:
                 if condition():
                     return True
             time.sleep(_LOOK_SECONDS)
+            return False
 
         self._pipeline.until(holds, explain=lambda: complaint)

@@ -9,7 +9,7 @@ from headrace.policy.errors.exceptions import NotReady
 from headrace.spec.handler import Edge
 from headrace.stream.kafka import Kafka as Client
 from headrace.stream.topics import Topics
-from headrace_lab import Kafka, wait_until
+from headrace_lab import Kafka, Proxy, wait_until
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
 NOISE = "INSERT INTO t SELECT n, md5(random()::text) || md5(random()::text) FROM generate_series({}, {}) n"
@@ -109,11 +109,14 @@ def test_a_failure_that_repeats_after_some_progress_uses_up_its_attempts(pipelin
     retry = {"attempts": 3, "intervalSeconds": 1}
     pipeline.both(TABLE)
     pipeline.handle("few", edge="source-capture", type="CONNECTION_ERROR", action="RETRY", retry=retry)
-    pipeline.start()
-    sender = "FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = current_database()"
-    for lost in range(1, 5):
-        # Every session streams, and then fails alike.
-        pipeline.await_captured()
-        pipeline.source.admin(f"SELECT pg_terminate_backend(pid) {sender}")
-        pipeline.until(lambda lost=lost: pipeline.log().count('"reason": "ConnectionLost"') >= lost)
-    pipeline.await_abort("gave up after 3 attempts")
+    with Proxy(pipeline.source.server.address) as link:
+        pipeline.secrets["source"]["uri"] = link.route(pipeline.source.uri)
+        pipeline.start()
+        for lost in range(1, 5):
+            # Every session streams, and then fails alike.
+            pipeline.await_captured()
+            pipeline.await_state("Healthy")
+            link.cut()
+            pipeline.until(lambda lost=lost: pipeline.log().count('"handler": "few"') >= lost)
+        pipeline.await_abort("gave up after 3 attempts")
+        pipeline.stop()
