@@ -3,9 +3,7 @@ BIN     := .venv/bin
 WORKERS ?= 3
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test quick lint unit integration control argocd e2e bench generate format clean
-# The suites share the machine's cores, and their deadlines assume that they take turns.
-.NOTPARALLEL:
+.PHONY: help setup demo test quick lint unit integration kubernetes control argocd e2e bench generate format clean
 
 help: ## List these targets; ARGS="..." passes options to pytest or the benchmark
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -16,7 +14,9 @@ setup: ## Install the project and its development tools into .venv
 demo: setup ## Set everything up and show the product working
 	PATH="$(CURDIR)/$(BIN):$$PATH" hack/demo
 
-test: lint unit integration control argocd e2e ## Set everything up and run every check, as CI does
+# The suites on Kubernetes mostly wait, so they run beside the integration tests.
+test: quick ## Set everything up and run every check, as CI does
+	$(MAKE) --no-print-directory --jobs=2 --output-sync=recurse integration kubernetes
 
 quick: lint unit ## Run the checks that need no server
 
@@ -32,6 +32,11 @@ unit: setup ## Run the unit tests
 
 integration: ## Run the tests that need PostgreSQL and Kafka
 	hack/lab --no-fsync -- pytest tests/integration --numprocesses $(WORKERS) --dist loadgroup $(ARGS)
+
+kubernetes: ## Run the next three, one after another
+	$(MAKE) control
+	$(MAKE) argocd
+	$(MAKE) e2e
 
 control: ## Run the tests that need only a Kubernetes control plane
 	hack/lab --api --no-servers -- pytest tests/control $(ARGS)
