@@ -4,12 +4,18 @@ import asyncio
 from pathlib import Path
 
 from headrace_lab.errors import LabError
-from headrace_lab.places import cache_root, cached
+from headrace_lab.places import cache_root, cached, locked
 
 
 def conda_environment(name: str, *specs: str) -> Path:
     """Return the prefix of an environment that holds `specs`."""
-    return cached(name, specs, lambda prefix: asyncio.run(_install(specs, prefix)))
+
+    def install(prefix: Path) -> None:
+        # Suites that run side by side share the downloads.
+        with locked("conda"):
+            asyncio.run(_install(specs, prefix))
+
+    return cached(name, specs, install)
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:

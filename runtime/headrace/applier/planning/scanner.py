@@ -168,7 +168,7 @@ class Scanner:
                 batch.note(name)
         routes = [it for key in keys if (it := self._by_id[key]) and TRUNCATE not in it.skipped]
         plans = [it for it in routes if isinstance(it, Plan)]
-        emptied = {it.destination for it in plans}
+        emptied = {it.destination for it in routes}
         for route in routes:
             if failure := self._obstacle(route, emptied) if isinstance(route, Plan) else route.failure:
                 return Truncation((route, *(it for it in routes if it is not route)), failure)

@@ -86,3 +86,17 @@ def test_what_schema_prints_is_enough_for_a_column_that_was_added_and_then_renam
     pipeline.cli("resume")
     pipeline.await_rows("SELECT id, discount FROM t ORDER BY id", [(1, 5), (2, 6)])
     pipeline.await_state("Healthy")
+
+
+def test_a_truncate_of_a_parent_and_a_child_that_has_since_lost_a_column_stops_nothing(pipeline):
+    pipeline.both(
+        "CREATE TABLE parent (id int PRIMARY KEY)",
+        "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent, note text)",
+    )
+    pipeline.source("INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1, '')")
+    pipeline.start()
+    with pipeline.applier_suspended():
+        pipeline.source("TRUNCATE parent CASCADE", "INSERT INTO parent VALUES (2)")
+        pipeline.both("ALTER TABLE child DROP note")
+    pipeline.await_equal()
+    assert pipeline.conflicts() == []
