@@ -1,7 +1,7 @@
 """What is declared, built and run in CI keeps up with the code."""
 
 import ast
-import re
+import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -32,7 +32,9 @@ def test_every_imported_library_is_declared():
 
 
 def test_workflow_runs_all_that_make_test_does():
-    needs = dict(re.findall(r"^(test|quick): ([a-z0-9 ]+) ##", (CHECKOUT / "Makefile").read_text(), re.MULTILINE))
+    plan = subprocess.check_output(["make", "--dry-run", "test"], cwd=CHECKOUT, text=True)
     workflow = yaml.safe_load((CHECKOUT / ".github/workflows/test.yml").read_text())
     targets = " ".join(job["targets"] for job in workflow["jobs"]["test"]["strategy"]["matrix"]["include"])
-    assert set(needs["test"].split()) <= set(targets.replace("quick", needs["quick"]).split())
+    covered = subprocess.check_output(["make", "--dry-run", *targets.split()], cwd=CHECKOUT, text=True)
+    commands = {it for it in plan.splitlines() if it.startswith((".venv", "hack"))}
+    assert commands and commands <= set(covered.splitlines())
