@@ -109,8 +109,10 @@ def _follow_columns(state: TableState, before: TableFacts, catalog: Catalog) -> 
 def _follow_files(state: TableState, before: TableFacts, catalog: Catalog) -> None:
     """TRUNCATE is in the stream and VACUUM FULL changes no row, but a new file may also come of an ALTER TABLE."""
     now, earlier = state.facts, before.by_name
-    files = [(before.partitions[oid], it) for oid, it in now.partitions.items() if oid in before.partitions]
-    renewed = [new.oldest_row for old, new in files if old.file != new.file]
+    files = [(before.partitions[oid].file, it) for oid, it in now.partitions.items() if oid in before.partitions]
+    # With no earlier partition left, the new ones must tell. A table's first file is named after it.
+    files = files or [(oid, it) for oid, it in now.partitions.items() if it.file != oid]
+    renewed = [it.oldest_row for old_file, it in files if old_file != it.file]
     renewed += [now.oldest_row] * (before.file != now.file)
     if not renewed:
         return

@@ -106,12 +106,36 @@ def test_the_rows_of_a_removed_partition_stay_until_a_person_resyncs(pipeline):
     pipeline.await_sync("True")
 
 
+def test_a_resync_does_not_remove_the_rows_of_a_partition_that_went_just_before_it(pipeline):
+    start(pipeline, "t")
+    pipeline.source(f"CREATE TABLE t_high PARTITION OF t {HIGH}", "INSERT INTO t VALUES (11, 1)")
+    pipeline.await_equal("t")
+    pipeline.source("DROP TABLE t_low; ALTER TABLE t ALTER v TYPE int USING v * 100")
+    pipeline.await_rows("TABLE t ORDER BY 1", [(1, 1), (11, 100)])
+    pipeline.await_sync("False", "public.t", "partition")
+    assert pipeline.target("TABLE t ORDER BY 1") == [(1, 1), (11, 100)]
+
+
 def test_a_rewrite_of_a_partitioned_table_ends_equal_though_deletes_were_passed_over(pipeline):
     start(pipeline, "p")
     pipeline.source("INSERT INTO p VALUES (2, 2), (3, 3)")
     with pipeline.stopped():
         pipeline.source("ALTER TABLE p ALTER v TYPE int USING v * 100", "DELETE FROM p WHERE id = 2")
     pipeline.await_equal("p")
+    pipeline.await_sync("True")
+
+
+def test_a_rewrite_is_noticed_though_every_partition_is_newer_than_the_last_look(pipeline):
+    pipeline.source(f"CREATE TABLE t {COLUMNS} PARTITION BY RANGE (id)")
+    pipeline.target(f"CREATE TABLE t {COLUMNS}")
+    pipeline.start()
+    with pipeline.stopped():
+        pipeline.source(
+            f"CREATE TABLE t_high PARTITION OF t {HIGH}",
+            "INSERT INTO t VALUES (11, 1)",
+            "ALTER TABLE t ALTER v TYPE int USING v * 100",
+        )
+    pipeline.await_rows("TABLE t", [(11, 100)])
     pipeline.await_sync("True")
 
 
