@@ -64,6 +64,16 @@ SOURCE_CHANGES = {
     "moved between published schemas": (facts(exposure=1), facts(exposure=2), "unproved"),
     "locked": (facts(), facts(file=2, is_locked=True), "unproved"),
     "rewritten": (facts(), facts(column(version=2), file=2, oldest_row=NEW_ROW), "resync"),
+    "first partition made and rewritten": (
+        facts(),
+        facts(column(version=2), partitions={LEAF: leaf(file=2, oldest_row=NEW_ROW)}),
+        "resync",
+    ),
+    "first partition made, and a default set": (
+        facts(),
+        facts(column(version=2), partitions={LEAF: leaf(oldest_row=NEW_ROW)}),
+        "in sync",
+    ),
     "column renamed": (facts(), facts(column("w")), "resync"),
     "column made anew": (facts(), facts(column(number=3)), "resync"),
     "column added and vacuumed": (facts(), facts(column(), column("w", 3), file=2, oldest_row=OLD_ROW), "resync"),
@@ -150,6 +160,17 @@ def test_a_doubt_during_a_first_copy_has_it_compare_its_rows_again_and_passes_ov
     assert (state.need, state.fill, state.is_flowing, state.has_only_current_rows) == ("resync", Fill(), True, False)
     state.require("gap")
     assert not state.is_flowing
+
+
+@pytest.mark.parametrize(
+    ("clashes", "passes", "is_current"), [(None, 0, True), ("listed", 0, False), (None, 3, None), ("listed", 3, False)]
+)
+def test_a_pass_that_lost_the_keys_of_a_clash_is_followed_by_one_that_expects_stale_rows(clashes, passes, is_current):
+    fill = Fill(clashes=clashes, passes=passes)
+    assert fill.next_pass() is None
+    fill.lose_keys()
+    following = fill.next_pass()
+    assert (following and following.is_current) == is_current
 
 
 def test_a_partition_that_release_0_1_0_saw_go_still_keeps_its_rows():

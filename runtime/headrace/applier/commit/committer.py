@@ -61,7 +61,7 @@ class Committer:
 
     def commit(self, transaction: Transaction) -> None:
         store, scanner, reporter = self._store, self._scanner, self._reporter
-        position, has_new_states = store.position, store.has_new_states()
+        position, has_new_states = store.position, store.note_new_states()
         transaction.check_definitions()
         if not self.watch.check_files(scanner.used, transaction.truncated):
             raise TargetChanged

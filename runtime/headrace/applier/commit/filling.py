@@ -43,7 +43,8 @@ def keys_of(plan: Plan, row: Row) -> tuple[list[str], list[str]] | None:
 
 
 def note_deferred_change(state: TableState, batch: Batch, at: int) -> None:
-    if isinstance(plan := batch.steps[at], Plan):
+    if state.fill and isinstance(plan := batch.steps[at], Plan):
+        state.fill.clashes = state.fill.clashes or "listed"
         [(old, new)] = take_all_apart([batch.payloads[at]])
         fetch_again(state, plan, old, pgoutput.fill_unchanged(plan.source, old, new) if old and new else new)
 
@@ -59,4 +60,4 @@ def fetch_again(state: TableState, plan: Plan, *rows: Row | None) -> None:
         if state.fill and keys and len(state.fill.again) < _MOST_AGAIN:
             state.fill.again[json.dumps(keys[0])] = keys[1]
         elif state.fill:
-            state.fill.needs_pass = True
+            state.fill.lose_keys()

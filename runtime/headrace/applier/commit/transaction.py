@@ -161,9 +161,7 @@ class Transaction:
         state = self._state_of(table)
         if self.copying or not state.need:
             return self.defers_clashes and failure.sql_state in CLASHES
-        # A later pass too may meet a stale row, if a change could not be fetched again by its key.
-        is_clash = failure.sql_state in CLASHES and state.need != "copy"
-        return is_clash or not state.is_flowing
+        return not state.is_flowing or (failure.sql_state in CLASHES and not state.has_only_current_rows)
 
     def _state_of(self, table: TableName) -> TableState:
         return self.store.tables[str(table)]

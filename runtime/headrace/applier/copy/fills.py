@@ -15,8 +15,6 @@ from headrace.module.postgres.compose import commas, compose
 from headrace.module.postgres.database import one
 from headrace.policy.continuity import Commit
 
-_MOST_PASSES = 3
-
 
 def begin_fill(transaction: Transaction, route: Route, empty_partitions: list[int], in_pieces: bool) -> Fill:
     """The route no longer fits the table's state afterwards, if the fill has `pieces` or the state `own_before`."""
@@ -45,9 +43,9 @@ def finish_fill(transaction: Transaction, route: Route, fill: Fill, is_whole: bo
     """Unless it needs another pass. `is_whole` is as for a tally."""
     store, name = transaction.store, str(route.source.table)
     state = store.edit(name)
-    if fill.needs_pass and fill.passes < _MOST_PASSES:
+    if next_pass := fill.next_pass():
         state.restart_fill()
-        state.fill = fill.model_copy(update={"after": None, "kept": 0, "passes": fill.passes + 1, "needs_pass": False})
+        state.fill = next_pass
         return
     if state.need == "copy" or not isinstance(route, Plan) or (fill.was_empty and not fill.kept):
         ConflictTable(store).close_table(name, "resynced")

@@ -51,9 +51,8 @@ class Planner:
         ]
         is_shared = any(it.follows_key for it in bound.output.columns) and self.sharing.is_shared(name, table)
         forms = {oid: it.form for oid, it in facts.types.items()}
-        plan = Plan(relation, bound, table, skipped, constraints, forms, is_shared, state.own_before if state else None)
-        plan.may_lack_rows = is_filling and not is_copy
-        return plan
+        own_before, may_lack_rows = state.own_before if state else None, is_filling and not is_copy
+        return Plan(relation, bound, table, skipped, constraints, forms, is_shared, own_before, may_lack_rows)
 
     def present_route(self, name: str, facts: TableFacts | None = None) -> Route:
         """For the table in the shape that the source's catalog last gave."""

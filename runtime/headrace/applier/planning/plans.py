@@ -53,8 +53,6 @@ class Route:
 class Plan(Route):
     """Positions are those in a mapped row."""
 
-    may_lack_rows = False
-    """Its table is being copied, so a change that finds no row is no surprise."""
     is_of_stream = True
     """Its `source` is a shape that the stream has."""
 
@@ -68,6 +66,7 @@ class Plan(Route):
         forms: Mapping[int, str],
         is_shared: bool = False,
         own_before: int | None = None,
+        may_lack_rows: bool = False,
     ) -> None:
         """`forms` are those of the source's own types."""
         super().__init__(source, table.name, skipped, None)
@@ -84,6 +83,8 @@ class Plan(Route):
         self.statements: dict[object, bytes] = {}
         self.forms = forms
         self.is_shared = is_shared
+        self.may_lack_rows = may_lack_rows
+        """Its table is being copied, so a change that finds no row is no surprise."""
         self.not_own: list[Sql] = [compose(_WRITTEN_SINCE, str(own_before))] if own_before else []
         """Hides the rows that were there before a first copy, so that a row with the same key clashes with them."""
         self.survival_tests: dict[int, Survives] = {

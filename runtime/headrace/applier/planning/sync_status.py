@@ -52,8 +52,7 @@ class SyncStatus:
         unproved = {name: why for name, it in states.items() if name not in differing and (why := it.open_doubt(name))}
         reporter.figures.skipped = sum(it.skipped for it in states.values())
         reporter.set_out_of_sync(differing, unproved)
-        passed_over = (it.waiting_since for it in self.wanted().values())
-        reporter.waiting_since = min(filter(None, passed_over), default=None)
+        reporter.waiting_since = min(filter(None, (it.waiting_since for it in self.wanted().values())), default=None)
 
     def _find_obstacle(self, name: str, state: TableState) -> str | None:
         if state.target is None or state.target.is_missing:

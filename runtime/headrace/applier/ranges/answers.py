@@ -211,7 +211,8 @@ class Answers:
         elif self._store.tables[comparison.table].fill:
             with self._committer.transaction():
                 if fill := self._store.edit(comparison.table).fill:
-                    fill.again, fill.needs_pass = {}, True
+                    fill.again = {}
+                    fill.lose_keys()
         else:
             comparison.moved, comparison.is_conclusive = {}, False
 

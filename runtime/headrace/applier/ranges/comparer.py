@@ -49,7 +49,7 @@ class Comparer:
         self._pieces: RangeRequest | None = None
         """Only one table at a time is asked for in pieces, as each holds a connection and a snapshot of the source."""
         self._rest_until = self._streamed_at = 0.0
-        committer.notice = self._note_moves
+        committer.notice = self._note_batch
 
     @property
     def has_work(self) -> bool:
@@ -207,7 +207,7 @@ class Comparer:
         comparison.asked_at = time.monotonic()
         self._pieces = request if comparison.in_pieces else self._pieces
 
-    def _note_moves(self, batch: Batch, in_use: Iterable[str]) -> None:
+    def _note_batch(self, batch: Batch, in_use: Iterable[str]) -> None:
         self._streamed_at = time.monotonic()
         tables, compared = self._store.tables, {it.table for it in self._running}
         if not any(name in compared or tables[name].fill for name in in_use):
@@ -217,6 +217,9 @@ class Comparer:
             if pieces and pieces.ours:
                 # Its lock would hold up the TRUNCATE.
                 pieces.ours.is_cancelled = True
+        self._note_moves(batch)
+
+    def _note_moves(self, batch: Batch) -> None:
         for plan, old, new in incomplete_moves(batch):
             name, before, after = str(plan.source.table), keys_of(plan, old), keys_of(plan, new)
             its_own = [it for it in self._running if it.table == name and it.purpose is not Purpose.CONSTRAINTS]

@@ -95,8 +95,8 @@ class MetadataStore:
             cursor.executemany(upsert, rows)
             self._uncommitted, self.changed = self._uncommitted | self.changed, set()
 
-    def has_new_states(self) -> bool:
-        """Once for each commit. That a copy has merely come further is not new to any plan."""
+    def note_new_states(self) -> bool:
+        """Once for each commit. Returns whether any is new to a plan, as a copy's mere progress is not."""
         is_new = False
         for name in self.changed:
             state, before = self.tables[name], self._outlines.pop(name, None)

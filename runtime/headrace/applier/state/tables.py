@@ -15,6 +15,7 @@ from headrace.stream.messages import TableFacts
 Need = Literal["copy", "resync", "gap", "requested"]
 _URGENCY: list[Need | None] = [None, "copy", "resync", "gap", "requested"]
 EVERY_COLUMN = ""
+_MOST_PASSES, _MOST_PASSES_FOR_STALE_ROWS = 3, 10
 
 
 class Fill(Model):
@@ -42,6 +43,22 @@ class Fill(Model):
     """How often it has been through all of the table."""
     needs_pass: bool = False
     """It has left out a row that is not on that list."""
+    clashes: Literal["listed", "lost"] | None = None
+    """Whether changes have clashed in this pass, and what became of their keys. Each leaves its old row behind."""
+    is_current: bool = False
+    """The pass before left no stale row."""
+
+    def lose_keys(self) -> None:
+        """For rows that were to be fetched again, and cannot be."""
+        self.needs_pass, self.clashes = True, self.clashes and "lost"
+
+    def next_pass(self) -> "Fill | None":
+        """None if none is needed, or if there have been too many. Stale rows are worth more than absent ones."""
+        is_stale = self.clashes == "lost"
+        if not self.needs_pass or self.passes >= (_MOST_PASSES_FOR_STALE_ROWS if is_stale else _MOST_PASSES):
+            return None
+        anew = {"after": None, "kept": 0, "needs_pass": False, "clashes": None}
+        return self.model_copy(update=anew | {"passes": self.passes + 1, "is_current": not is_stale})
 
 
 class TableState(Model):
@@ -163,7 +180,7 @@ class TableState(Model):
     @property
     def has_only_current_rows(self) -> bool:
         """It may lack some, but none that it has is stale."""
-        return self.is_flowing and (self.need in (None, "copy") or bool(self.fill and self.fill.passes))
+        return self.is_flowing and (self.need in (None, "copy") or bool(self.fill and self.fill.is_current))
 
     def require_for_columns(self, columns: dict[str, str], cause: str) -> None:
         """A resync, since these columns hold other values now."""

@@ -62,18 +62,20 @@ def test_a_row_that_a_new_columns_other_default_hides_is_no_reason_to_abort(pipe
     assert pipeline.conflicts() == []
 
 
-def test_tables_truncated_together_end_equal_though_one_is_retyped_before_it_is_applied(pipeline):
+@pytest.mark.parametrize(("pause", "change"), [("stopped", "ALTER v TYPE bigint"), ("applier_suspended", "DROP v")])
+def test_tables_truncated_together_end_equal_though_one_is_altered_before_it_is_applied(pipeline, pause, change):
     pipeline.both(
         "CREATE TABLE parent (id int PRIMARY KEY)",
         "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent, v int)",
     )
     pipeline.source("INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1, 1)")
     pipeline.start()
-    with pipeline.stopped():
+    with getattr(pipeline, pause)():
         pipeline.source("TRUNCATE parent, child", "INSERT INTO parent VALUES (2); INSERT INTO child VALUES (2, 2, 2)")
-        pipeline.both("ALTER TABLE child ALTER v TYPE bigint")
+        pipeline.both(f"ALTER TABLE child {change}")
     pipeline.await_equal()
     pipeline.await_state("Healthy")
+    assert pipeline.conflicts() == []
 
 
 def test_what_schema_prints_is_enough_for_a_column_that_was_added_and_then_renamed(pipeline):
@@ -86,17 +88,3 @@ def test_what_schema_prints_is_enough_for_a_column_that_was_added_and_then_renam
     pipeline.cli("resume")
     pipeline.await_rows("SELECT id, discount FROM t ORDER BY id", [(1, 5), (2, 6)])
     pipeline.await_state("Healthy")
-
-
-def test_a_truncate_of_a_parent_and_a_child_that_has_since_lost_a_column_stops_nothing(pipeline):
-    pipeline.both(
-        "CREATE TABLE parent (id int PRIMARY KEY)",
-        "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent, note text)",
-    )
-    pipeline.source("INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1, '')")
-    pipeline.start()
-    with pipeline.applier_suspended():
-        pipeline.source("TRUNCATE parent CASCADE", "INSERT INTO parent VALUES (2)")
-        pipeline.both("ALTER TABLE child DROP note")
-    pipeline.await_equal()
-    assert pipeline.conflicts() == []

@@ -186,3 +186,25 @@ def test_absent_rows_of_a_table_that_is_being_copied_do_not_cost_other_tables_th
         )
         pipeline.await_rows("SELECT count(*) FROM other", [(100 * turn,)])
     pipeline.until(lambda: pipeline.metric("headrace_applied_changes_total", path="row_by_row") == 6)
+
+
+def test_a_row_left_behind_by_a_change_that_clashed_stops_nothing_in_the_next_pass(pipeline):
+    """Capture hashes the key, so the rows of that change cannot be fetched again by it."""
+
+    def await_fill(condition):
+        query = f"SELECT FROM grdl.replicated_tables WHERE state @@ '{condition}'"
+        pipeline.until(lambda: pipeline.target.admin(query))
+
+    pipeline.both("CREATE TABLE t (id text PRIMARY KEY, v int UNIQUE)")
+    pipeline.source("INSERT INTO t SELECT 'k' || 1000 + n, n FROM generate_series(1, 600) n")
+    pipeline.spec["source"]["mappings"] = [{"table": "t", "columns": [{"name": "id", "formula": "md5(value)"}]}]
+    start_copied(pipeline)
+    pipeline.target("INSERT INTO t VALUES (md5('a'), 0)")
+    pipeline.cli("resync", "--yes")
+    await_fill("$.fill.rows > 10")
+    pipeline.source("UPDATE t SET id = 'a' WHERE id = 'k1001'")
+    await_fill("$.fill.passes == 1")
+    pipeline.source("INSERT INTO t VALUES ('k1001', -1)")
+    pipeline.await_rows("TABLE t ORDER BY 1", pipeline.source("SELECT md5(id), v FROM t ORDER BY 1"))
+    pipeline.await_sync("True")
+    assert pipeline.conflicts() == []
